@@ -1,0 +1,1 @@
+"""The papers' figures and the benchmarks. They use the public API only."""

@@ -1,0 +1,37 @@
+"""Learning classifier systems as PyTorch tensors.
+
+The public names are imported on first use, so the command line starts without torch and
+neither family loads the other's libraries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from neurolcs.data.bits import noisy_bits
+    from neurolcs.envs.maze import Maze
+    from neurolcs.estimators.anticipatory import MCSL, YCSL
+    from neurolcs.estimators.loading import load
+    from neurolcs.estimators.ycsae import YCSAE
+
+__version__ = "0.1.0"
+__all__ = ["MCSL", "YCSAE", "YCSL", "Maze", "load", "noisy_bits"]
+
+_HOMES = {
+    "MCSL": "estimators.anticipatory",
+    "YCSAE": "estimators.ycsae",
+    "YCSL": "estimators.anticipatory",
+    "Maze": "envs.maze",
+    "load": "estimators.loading",
+    "noisy_bits": "data.bits",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'neurolcs' has no attribute {name!r}")
+    return getattr(import_module(f"neurolcs.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

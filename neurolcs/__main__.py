@@ -1,0 +1,5 @@
+"""`python -m neurolcs`."""
+
+from neurolcs.cli.app import main
+
+main()

@@ -1,0 +1,46 @@
+"""The `neurolcs` command. Each subcommand imports its heavy libraries when it runs."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from neurolcs import __version__
+from neurolcs.cli.maze import maze
+from neurolcs.runs.interruption import Interrupted
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (maze,):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Learning classifier systems: reduce a table, or learn a maze."""
+    if context.invoked_subcommand is None:
+        print(__version__ if version else context.get_help())
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    """Run a command. A mistake gets one line on standard error and a non-zero exit."""
+    try:
+        sys.exit(app(arguments, prog_name="neurolcs", standalone_mode=False) or 0)
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(stop.exit_code)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (ValueError, MemoryError) as error:
+        _fail(str(error) or "out of memory")
+    except Exception as error:
+        if not hasattr(error, "format_message"):  # typer exports no base class of usage errors
+            raise
+        _fail(error.format_message(), code=2)
+
+
+def _fail(message: str, code: int = 1) -> NoReturn:
+    print("error:", " ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(code)

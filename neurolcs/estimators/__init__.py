@@ -1,0 +1,1 @@
+"""The public classes, which validate their input and call a learner."""

@@ -1,0 +1,1 @@
+"""Populations of small gated networks, held as batched tensors."""

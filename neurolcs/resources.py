@@ -1,0 +1,45 @@
+"""Choosing a device, and refusing work that cannot fit in its memory."""
+
+from pathlib import Path
+
+import psutil
+import torch
+
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def resolve_device(device: str | torch.device) -> torch.device:
+    """Return the named device, once it is known to work. "auto" is CUDA when present."""
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        return torch.empty(0, device=torch.device(device)).device
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        reason = str(error).splitlines()[0].split(". ")[0]
+        raise ValueError(f"device={device!r} can't be used: {reason}") from None
+
+
+def free_memory(device: torch.device) -> int:
+    """Bytes that this process can still expect to allocate on `device`."""
+    if device.type == "cuda":
+        cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        return torch.cuda.mem_get_info(device)[0] + cached
+    process = psutil.Process()
+    used = process.memory_info()
+    free = [psutil.virtual_memory().available]
+    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        free.append(int(limit) - used.rss)
+    if psutil.LINUX:
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (cap := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                free.append(cap - taken)
+    return int(min(free))
+
+
+def require_memory(n_bytes: float, what: str, advice: str, device: torch.device) -> None:
+    """Raise a ValueError with the size and `advice` if `what` needs more than is free."""
+    if n_bytes > 2**26 and n_bytes > (free := free_memory(device)):
+        raise ValueError(
+            f"{what} needs about {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free "
+            f"on {device}: {advice}"
+        )

@@ -1,0 +1,1 @@
+"""Settings and a seed in, a run folder out."""
