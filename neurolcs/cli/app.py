@@ -35,9 +35,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except (ValueError, MemoryError) as error:
         _fail(str(error) or "out of memory")
-    except Exception as error:
-        if not hasattr(error, "format_message"):  # typer exports no base class of usage errors
-            raise
+    except typer.TyperException as error:
         _fail(error.format_message(), code=2)
 
 
