@@ -1,0 +1,171 @@
+"""Delimited text as columns of cells, with nothing yet taken for a header or a number."""
+
+import bz2
+import csv
+import gzip
+import io
+import lzma
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from neurolcs.data import limits
+from neurolcs.data.numerals import ANY_NUMBER, Cells, matches, trimmed
+from neurolcs.data.options import ReadOptions
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_SEPARATORS = "\t;|, "  # a tie goes to the first
+_MEMORY_PER_BYTE = 6
+_MAX_CELL_LENGTH = 2**27
+
+
+def read_delimited(path: Path, options: ReadOptions) -> tuple[list[Cells], str, list[str]]:
+    """Return a file's columns, its separator, and notes on how it was read.
+
+    Row i of each column is row i + 1 of the file. A cell is null where its row ended early.
+    """
+    text, notes = _decode(_unpack(path), options.encoding)
+    csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_LENGTH))
+    head = io.StringIO(text[: 2**22], newline="").readlines(2**19)[:200]
+    separator = options.separator or _find_separator(head)
+    columns = _split_regular(text, head, separator) or columns_of(_rows(text, separator))
+    return columns, separator, notes
+
+
+def columns_of(rows: Iterator[list[str]]) -> list[Cells]:
+    """Turn rows of any lengths into columns, null where a row is too short."""
+    kind = pa.large_list(pa.large_string())
+    batches = [pa.array(batch, kind) for batch in iter(lambda: list(islice(rows, 500)), [])]
+    table = pa.chunked_array(batches, kind).combine_chunks()
+    offsets = np.asarray(table.offsets)
+    lengths = np.diff(offsets)
+    width = int(lengths.max(initial=0))
+    limits.require_shape(len(table), width)
+    return [table.values.take(pa.array(offsets[:-1] + j, mask=lengths <= j)) for j in range(width)]
+
+
+def _open_zipped(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        names = [name for name in archive.namelist() if not name.endswith("/")]
+        names = [name for name in names if not name.startswith("__MACOSX/")]
+        if len(names) != 1:
+            raise ValueError(f"it holds {len(names)} files, so unpack the one to read")
+        return archive.open(names[0])
+
+
+OPENERS: dict[str, Callable[[Path], Any]] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zip": _open_zipped,
+    ".zst": lambda path: pa.CompressedInputStream(path.open("rb"), "zstd"),
+}
+
+
+def _unpack(path: Path) -> bytes:
+    suffix = path.suffix.lower()
+    if suffix not in OPENERS:
+        _require_room(path.stat().st_size)
+        return path.read_bytes()
+    unpacked = io.BytesIO()
+    with ExitStack() as stack:
+        with limits.opening(suffix):
+            stream = stack.enter_context(OPENERS[suffix](path))
+        while True:
+            with limits.opening(suffix):
+                if not unpacked.write(stream.read(2**24)):
+                    return unpacked.getvalue()
+            _require_room(unpacked.tell())
+
+
+def _require_room(n_bytes: int) -> None:
+    limits.require_size(n_bytes, limits.MAX_TEXT_BYTES)
+    limits.require_memory(n_bytes * _MEMORY_PER_BYTE)
+
+
+def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
+    if encoding:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff"), []
+        except (LookupError, UnicodeError) as error:
+            raise ValueError(f"--encoding {encoding} doesn't read it: {error}") from None
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise ValueError(
+            "it isn't text in UTF-8, UTF-16 or Windows-1252: if it is text, name its --encoding"
+        )
+    certain = match.encoding.startswith("utf")
+    return str(match), [] if certain else [f"decoded as {match.encoding} (--encoding changes this)"]
+
+
+def _find_separator(head: list[str]) -> str:
+    """The separator that leaves the most characters inside numbers, in rows of one length."""
+    lines = [line.strip("\r\n ") for line in head if line.strip()]
+    scores = {}
+    for separator in _SEPARATORS:
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        rows = rows[len(rows) // 2 :]  # titles and headers are in the upper half
+        counts = Counter(len(row) for row in rows)
+        width = max(counts, key=lambda length: (counts[length], length), default=0)
+        if width > 1:
+            cells = [cell for row in rows if len(row) == width for cell in row]
+            cells = trimmed(pa.array(cells, pa.string()))
+            numbers = cells.filter(matches(cells, ANY_NUMBER)).to_pylist()
+            score = float(sum(map(len, numbers)))
+            # Spaces also occur inside text, so beside text they are the last resort.
+            last_resort = separator == " " and len(numbers) < len(cells)
+            scores[separator] = min(score, 0.5) if last_resort else score
+    return max(scores, key=lambda separator: scores[separator], default=",")
+
+
+def _split_regular(text: str, head: list[str], separator: str) -> list[Cells] | None:
+    """Split with Arrow, which is fast, if each line is one row and all are of one length."""
+    if separator == " " or not head or ('"' in text and f'{separator} "' in text):
+        return None
+    width = len(next(csv.reader(head, delimiter=separator)))
+    data = text.encode()
+    n_lines = data.count(b"\n") + (not data.endswith(b"\n"))
+    if width < 2:
+        return None
+    limits.require_shape(n_lines, width)
+    names = [str(j) for j in range(width)]
+    with suppress(pa.ArrowInvalid):
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**26),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        )
+        if len(table) == n_lines:
+            return list(table.columns)
+    return None
+
+
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline="").readlines()
+    if separator == " ":
+        lines = [line.strip().removeprefix("# ") + "\n" for line in lines]
+    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
+    reader = csv.reader(lines, **dialect)
+    number = start = 0
+    try:
+        for row in reader:
+            if reader.line_num > start + 1:  # a line break in a cell, or a quote left open
+                list(csv.reader(lines[start : reader.line_num], strict=True, **dialect))
+            number, start = number + 1, reader.line_num
+            yield row if len(row) > 1 or lines[start - 1].strip() else []
+    except csv.Error:
+        raise ValueError(f'row {number + 1} opens a quote (") that it never closes') from None

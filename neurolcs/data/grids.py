@@ -1,0 +1,144 @@
+"""Cutting a grid of text cells down to the names and the rows of its table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from neurolcs.data import layout, names
+from neurolcs.data.numerals import Cells, Mask, matches, parse, to_mask, trimmed
+from neurolcs.data.options import ReadOptions
+
+_TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?"
+
+
+@dataclass
+class Body:
+    """A table's columns, before any is chosen as a feature.
+
+    Attributes
+    ----------
+    titles
+        The header's cell above each column, or None if there is no header.
+    rows
+        The row of the file that each row came from, counted from 0.
+    blank
+        The rows that hold separators and nothing else.
+    index
+        The columns that the file itself marks as row ids.
+    """
+
+    titles: list[str] | None
+    columns: list[Cells]
+    rows: NDArray[np.intp]
+    blank: Mask
+    notes: list[str] = field(default_factory=list)
+    semicolons: bool = False
+    index: Sequence[str] = ()
+
+
+def sample(columns: list[Cells], rows: NDArray[np.intp], options: ReadOptions) -> layout.Sample:
+    """Look at the first of `rows`: 200 of them, or fewer in a very wide table."""
+    count = min(200, max(20, 40_000 // max(len(columns), 1)))
+    return layout.Sample(columns, rows[:count], options.missing or ())
+
+
+def find_body(
+    columns: list[Cells],
+    options: ReadOptions,
+    mentioned: Sequence[str],
+    features: Sequence[str] | None,
+) -> Body:
+    """Part the header and the data from titles, blank lines and margins."""
+    columns = [column[: options.last_row] for column in columns]
+    blank = _blank_rows(columns)
+    filled = np.flatnonzero(~blank)
+    if not len(filled):
+        raise ValueError("it is empty")
+    if options.header_row is None:
+        header, start = layout.find_header(sample(columns, filled, options), mentioned, features)
+    else:
+        header, start = options.header_row - 1 if options.header_row else None, options.header_row
+        if header is not None and header not in filled:
+            raise ValueError(f"--header-row {options.header_row} is blank or past the last row")
+    start = max(start, (options.first_row or 0) - 1)
+    data = filled[filled >= start]
+    if not len(data):
+        raise ValueError("it has a header but no rows of data")
+    head = sample(columns, data, options)
+    titles = None
+    if header is not None:
+        titles = layout.header_names(sample(columns, np.array([header]), options))
+        if len(titles) == head.width - 1 and _are_row_names(columns[0].take(data), head):
+            titles.insert(0, "")
+    width = _check_lengths(columns, data, titles, head.width)
+    layout.check_first_row(head, options)
+    if options.last_row is None:
+        _check_last_row(columns, data)
+
+    rows = np.arange(start, len(blank) if options.blank_rows == "keep" else data[-1] + 1)
+    if options.blank_rows != "keep":
+        rows = rows[~blank[rows] | to_mask(columns[width - 1].is_valid())[rows]]
+    unbroken = rows[-1] - rows[0] + 1 == len(rows)
+    kept = [c[rows[0] : rows[-1] + 1] if unbroken else c.take(rows) for c in columns[:width]]
+    notes = []
+    if above := int((filled < start).sum()) - (header is not None):
+        notes.append(f"skipped {names.counted(above, 'row')} of text above the data")
+    if below := int(to_mask(columns[width - 1][int(rows[-1]) + 1 :].is_valid()).sum()):
+        notes.append(f"skipped {names.counted(below, 'blank row')} at the end")
+    if titles is None and options.header_row is None:
+        notes.append("found no header (--header-row names one)")
+    return Body(titles and titles[:width], kept, rows, blank[rows], notes)
+
+
+def _blank_rows(columns: list[Cells]) -> Mask:
+    blank = np.ones(len(columns[0]) if columns else 0, dtype=bool)
+    for column in columns:
+        if not blank.any():
+            break
+        blank[blank] = to_mask(pc.equal(trimmed(column.filter(blank)), ""))
+    return blank
+
+
+def _are_row_names(first: Cells, head: layout.Sample) -> bool:
+    """Whether the first column holds row names, which R leaves out of the header."""
+    if not head.filled[:, head.width - 1].any() or pc.count_distinct(first).as_py() < len(first):
+        return False
+    return not head.numeric[0] or layout.is_counter(parse(first, None).values)
+
+
+def _check_lengths(
+    columns: list[Cells], data: NDArray[np.intp], titles: list[str] | None, usual: int
+) -> int:
+    """Return the table's width, once every row is known to have it, empty margins apart."""
+    width = usual if titles is None else len(titles)
+    needed = width
+    while titles and needed > 1 and not titles[needed - 1]:
+        needed -= 1
+    wrong = ~to_mask(columns[needed - 1].is_valid())[data]
+    if width < len(columns):
+        wrong |= ~_blank_rows(columns[width:])[data]
+    if wrong.any():
+        row = int(data[wrong.argmax()])
+        cells = [column[row].as_py() for column in columns if column[row].is_valid]
+        at_end = wrong[wrong.argmax() :].all() and not wrong[0]
+        advice = f"end the data with --last-row {row}" if at_end else "check --separator"
+        raise ValueError(
+            f"row {row + 1} ({names.listed(cells, 2)}) has {names.counted(len(cells), 'cell')}, "
+            f"but {'other rows have' if titles is None else 'the header has'} {width}: "
+            f"correct it, or {advice}"
+        )
+    return width
+
+
+def _check_last_row(columns: list[Cells], data: NDArray[np.intp]) -> None:
+    row = int(data[-1])
+    last = layout.Sample(columns, data[-1:], ())
+    for j in np.flatnonzero(last.matching(_TOTAL)[0]):
+        if len(data) > 2 and matches(trimmed(columns[j].take(data)), _TOTAL).sum() <= 2:
+            raise ValueError(
+                f"row {row + 1} ({last.text[0, j]!r}) looks like a summary of the others: "
+                f"leave it out with --last-row {row}, or keep it with --last-row {row + 1}"
+            )

@@ -1,0 +1,240 @@
+"""Finding a table's header, its decimal mark, and which of its columns are numeric features."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from neurolcs.data import names
+from neurolcs.data.numerals import (
+    ANY_NUMBER,
+    INFINITY,
+    NUMBER,
+    Cells,
+    Mask,
+    Parsed,
+    is_missing,
+    is_text,
+    matches,
+    to_mask,
+    trimmed,
+)
+from neurolcs.data.options import ReadOptions
+
+COUNTER = "counts the rows"
+_SHORTEST_COUNTER = 5  # a column that holds just 1, 2, 3 may well be data
+_LONG_RUN = 8  # this many cells are not in order by chance
+_ID_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid)|.*[a-z0-9](Id|ID)|(?i:id)[\W_].*")
+_INDEX_NAME = re.compile(
+    r"(?i)|#|unnamed: \d+|__index_level_\d+__|index|idx|key|no\.?|nr\.?|(row|obs|record|serial|"
+    r"sample|case|patient|subject|user)([\W_]?(id|no\.?|nr|num|number|names?|index))?"
+)
+_DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
+
+
+class Sample:
+    """Some rows of text columns, as (rows, columns) arrays that say what each cell holds."""
+
+    def __init__(self, columns: list[Cells], rows: NDArray[np.intp], missing: Sequence[str]):
+        indices = pa.array(rows)
+        cells = pa.chunked_array([_take(column, indices) for column in columns], pa.large_string())
+        self.rows, self._cells = rows, trimmed(cells.combine_chunks())
+        self.text = np.asarray(self._cells).reshape(len(columns), len(rows)).T
+        self.exists = self._fold(to_mask(cells.is_valid()))
+        self.filled = self.text != ""
+        self.numbers = self.matching(f"{ANY_NUMBER}|{INFINITY}|true|false")
+        self.words = ~self.numbers & ~self._fold(is_missing(self._cells, missing))
+        lower = slice(len(rows) // 2, None)  # titles and headers are in the upper half
+        self.numeric = self.numbers[lower].sum(0) >= np.maximum(self.words[lower].sum(0), 1)
+        lengths = np.bincount(self.exists[lower].sum(1), minlength=1)
+        self.width = len(lengths) - 1 - int(lengths[::-1].argmax())
+
+    def matching(self, pattern: str) -> Mask:
+        """Which cells match a regular expression."""
+        return self._fold(matches(self._cells, pattern))
+
+    def _fold(self, flags: Mask) -> Mask:
+        return flags.reshape(self.text.shape[::-1]).T
+
+
+def _take(column: Cells, indices: pa.Array) -> pa.Array:
+    taken = column.take(indices).cast(pa.large_string())
+    return taken.combine_chunks() if isinstance(taken, pa.ChunkedArray) else taken
+
+
+class Top(NamedTuple):
+    """The header's row, if any, and the first row that can be data. Both count from 0."""
+
+    header: int | None
+    start: int
+
+
+def find_header(head: Sample, mentioned: Sequence[str], features: Sequence[str] | None) -> Top:
+    """Find the header among a table's first rows that aren't blank.
+
+    `mentioned` are the names that the user gave, and `features` those that a model expects.
+    """
+    numeric, rows = head.numeric, head.rows.tolist()
+    full = head.exists.sum(1) >= head.width - 1
+    is_data = full & (2 * head.numbers[:, numeric].sum(1) > numeric.sum())
+    first = int(is_data.argmax()) if is_data.any() else len(rows) // 2
+    if features:
+        expected = set(map(names.folded, features))
+        for i in range(first + 1):
+            found = expected.intersection(map(names.folded, _header_cells(head.text[i])))
+            if found == expected or (head.words[i].any() and 2 * len(found) > len(expected)):
+                return Top(rows[i], rows[i] + 1)
+    # Of the rows of words above the data, the header has the most different cells.
+    scope = numeric if numeric.any() else head.filled.any(0)
+    wordy = full & head.words[:, scope].any(1) & (2 * head.filled[:, scope].sum(1) > scope.sum())
+    wordy &= (head.filled.sum(1) > 1) | (head.filled.any(0).sum() == 1)
+    if candidates := [i for i in range(max(first, not is_data[0])) if wordy[i]]:
+        best = max(candidates, key=lambda i: _header_score(head, i))
+        return Top(rows[best], rows[best] + 1)
+    top = next((i for i in range(first) if not _is_title(head, i)), first)
+    positional = bool(features) and names.are_generated(features or ())
+    if not positional and _is_header_of_numbers(head, top, mentioned):
+        return Top(rows[top], rows[top] + 1)
+    return Top(None, rows[top])
+
+
+def header_names(head: Sample) -> list[str]:
+    """The cells of a sample's first row, as names."""
+    return _header_cells(head.text[0, head.exists[0]])
+
+
+def _header_cells(row: Sequence[str] | NDArray[np.object_]) -> list[str]:
+    cells = list(row)
+    if cells and re.fullmatch(r"# [A-Za-z_]\w*", cells[0]):  # as numpy.savetxt writes a header
+        cells[0] = cells[0][2:]
+    return cells
+
+
+def _header_score(head: Sample, i: int) -> tuple[bool, int, bool]:
+    fits = not head.filled[i, head.width :].any() and not head.text[i, 0].startswith("# ")
+    adjoins = i + 1 < len(head.rows) and head.rows[i + 1] == head.rows[i] + 1
+    return fits, len(set(head.text[i, head.filled[i]])), bool(adjoins)
+
+
+def _is_title(head: Sample, i: int) -> bool:
+    if head.exists[i].sum() < head.width:
+        return bool(head.words[i, 0])
+    alone = head.filled[i].sum() == 1 and head.words[i].any()
+    return bool(
+        alone and (head.words[i, head.numeric].any() or head.rows[i + 1] > head.rows[i] + 1)
+    )
+
+
+def _is_header_of_numbers(head: Sample, i: int, mentioned: Sequence[str]) -> bool:
+    """Tell a header such as 0,1,2 or name,2019,2020 from a first row of data."""
+    given = set(map(names.folded, mentioned))
+    if any(names.folded(word) in given | {"id"} for word in head.text[i, head.words[i]]):
+        return True
+    where = head.matching(r"-?\d{1,15}([.,]\d+)?")
+    cells, below = head.text[i, where[i]], head.text[i + 1 :, where[i]]
+    if not len(cells) or not len(below):
+        return False
+    values = np.array([float(cell.replace(",", ".")) for cell in cells])
+    steps = np.diff(values)
+    counts = all(cell.isdigit() for cell in cells) and bool((steps == 1).all())
+    fractions = head.matching(r".*[.,]\d.*")[i + 1 :, where[i]].any(0).all()
+    if counts and values[0] in (0, 1):
+        corner = not head.filled[i, 0] and head.filled[i + 1 :, 0].all() and values[0] == 0
+        if corner or len(cells) >= _LONG_RUN or (fractions and len(cells) >= 3):
+            return True
+    years = len(cells) > 1 and (steps > 0).all() and ((values >= 1900) & (values <= 2100)).all()
+    ordered = len(cells) >= _LONG_RUN and ((steps > 0).all() or (steps < 0).all())
+    if (counts and values[0] == 0 and (len(cells) > 1 or fractions)) or years or ordered:
+        row = head.rows[i] + 1
+        raise ValueError(
+            f"row {row} ({names.listed(list(cells), 3)}) could be column names or data: "
+            f"pass --header-row {row} for names, or --header-row 0 for data"
+        )
+    return False
+
+
+def find_decimal(body: Sample, titles: Sequence[str], semicolons: bool) -> str | None:
+    """The decimal mark that the numeric columns show, or None if they show none."""
+    numeric = body.numbers.sum(0) >= body.words.sum(0)
+    point, comma = (body.matching(NUMBER[mark]) & numeric for mark in ".,")
+    by_point, by_comma = point & ~comma, comma & ~point & body.matching(".*,.*")
+
+    def example(cells: Mask) -> str:
+        i, j = np.argwhere(cells)[0]
+        return f"row {body.rows[i] + 1}, column {names.shown(titles[j])} holds {body.text[i, j]!r}"
+
+    if by_point.any() and by_comma.any():
+        raise ValueError(
+            f"{example(by_point)}, but {example(by_comma)}: "
+            "name the decimal mark with --decimal, or set a column aside with --ignore"
+        )
+    if by_point.any() or by_comma.any():
+        return "." if by_point.any() else ","
+    either = point & comma & body.matching(".*[.,].*" if semicolons else ".*,.*")
+    if either.any():
+        raise ValueError(
+            f"{example(either)}, which could have decimals or thousands: "
+            "pass --decimal . or --decimal ,"
+        )
+    return None
+
+
+def why_not_numeric(cells: Cells, parsed: Parsed) -> str | None:
+    """Say why a column isn't numeric, or return None if it is, stray words apart."""
+    numbers = ~np.isnan(parsed.values)
+    if not parsed.words.any():
+        return None if numbers.any() else "empty"
+    words = cells.filter(parsed.words)
+    if numbers.sum() >= len(words):
+        return None
+    if len(np.unique(parsed.values[numbers])) > pc.count_distinct(words).as_py():
+        return None  # measurements among many copies of one word, such as "<LOD"
+    return f"text such as {names.shown(words[0].as_py().strip())}"
+
+
+def why_not_a_measure(title: str, cells: Cells, values: NDArray[np.float64]) -> str | None:
+    """Say why a column of numbers is an id or a date, or return None if it is a feature."""
+    if _DATE_NAME.fullmatch(title):
+        return "named as a date"
+    known = values[~np.isnan(values)]
+    if not (known == np.floor(known)).all():
+        return None
+    if _ID_NAME.fullmatch(title):
+        return "named as an id"
+    if _INDEX_NAME.fullmatch(title) and len(np.unique(known)) == len(values):
+        return "row ids"
+    if has_leading_zeros(cells):
+        return "codes with leading zeros"
+    return COUNTER if is_counter(values) else None
+
+
+def is_counter(values: NDArray[np.float64]) -> bool:
+    """Whether a column runs 0, 1, 2, ... or 1, 2, 3, ... for longer than data would."""
+    starts = len(values) >= _SHORTEST_COUNTER and values[0] in (0, 1)
+    return starts and np.array_equal(values, values[0] + np.arange(len(values)))
+
+
+def has_leading_zeros(cells: Cells) -> bool:
+    """Whether a column holds text such as 007, which a number would not keep."""
+    if not is_text(cells):
+        return False
+    longer = cells.filter(pc.greater(pc.binary_length(cells), 1))
+    suspects = longer.filter(pc.less(longer, "1"))  # these start with a space or a zero
+    return bool(matches(suspects, r"\s*0\d+\s*").any())
+
+
+def check_first_row(body: Sample, options: ReadOptions) -> None:
+    """Refuse a first row of data that holds units."""
+    if options.first_row or len(body.rows) < 2 or body.numbers[0].any():
+        return
+    cells = body.text[0]
+    if body.words[0, body.numeric].sum() > 1 or {*cells} == {"-", ""}:
+        row = body.rows[0] + 1
+        raise ValueError(
+            f"row {row} ({names.listed([cell for cell in cells if cell], 3)}) looks like units or "
+            f"a second header: skip it with --first-row {row + 1}, or name the --header-row"
+        )

@@ -1,0 +1,47 @@
+"""The sizes past which a file is refused, and how a damaged one is reported."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psutil
+
+MAX_TEXT_BYTES = 4 * 10**9
+MAX_WORKBOOK_BYTES = 2 * 10**9
+MAX_COLUMNS = 200_000
+_BYTES_PER_CELL = 24  # as the file's library holds it, as a parsed column, and in the matrix
+
+
+def require_memory(n_bytes: float) -> None:
+    """Refuse a file whose reading would take `n_bytes`, if that is more than is free."""
+    if n_bytes > (free := psutil.virtual_memory().available):
+        raise ValueError(
+            f"reading it needs at least {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free: "
+            "split it, or save it as .npy, which is read in place"
+        )
+
+
+def require_size(n_bytes: int, limit: int) -> None:
+    """Refuse a file that is `n_bytes` long when unpacked, if that is over `limit`."""
+    if n_bytes > limit:
+        raise ValueError(f"it unpacks to over {limit / 1e9:g} GB: save it as .parquet or .npy")
+
+
+def require_shape(n_rows: int, n_columns: int) -> None:
+    """Refuse a table that is too wide, or has more cells than memory can hold."""
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"it has {n_columns:,} columns, over the limit of {MAX_COLUMNS:,}: save it as .npy"
+        )
+    require_memory(n_rows * n_columns * _BYTES_PER_CELL)
+
+
+@contextmanager
+def opening(kind: str) -> Iterator[None]:
+    """Turn whatever a library raises on a damaged file into a ValueError."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # zip, XML and decompression errors share no narrower base class
+        reason = str(error).strip().partition("\n")[0][:150] or type(error).__name__
+        raise ValueError(f"it can't be read as {kind}: {reason}") from error
