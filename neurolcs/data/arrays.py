@@ -28,6 +28,7 @@ def read_arrays(
 ) -> Table:
     """Read an array's columns as x0, x1, ... All are features unless the user sets them aside."""
     others: dict[str, NDArray[Any]] = {}
+    array: NDArray[Any]
     notes = []
     if path.suffix.lower() == ".npy":
         with limits.opening("an .npy array of numbers"):
@@ -49,6 +50,8 @@ def read_arrays(
     n_rows, width = values.shape
     columns = names.unique([*names.generated(width), *others])
     reasons = named_columns(columns, label, ignore, fitting=features is None)
+    if features is not None and len(features) == width:
+        reasons = {j: reason for j, reason in reasons.items() if j >= width}
     chosen = [j for j in range(width) if j not in reasons]
     if features is not None:
         chosen = _match(features, columns[:width], chosen)

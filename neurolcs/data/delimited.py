@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import io
+import logging
 import lzma
 import zipfile
 from collections import Counter
@@ -13,19 +14,21 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from bs4.dammit import UnicodeDammit
 
 from neurolcs.data import limits
 from neurolcs.data.numerals import ANY_NUMBER, Cells, matches, trimmed
 from neurolcs.data.options import ReadOptions
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_ENCODINGS = ["utf-8", "windows-1252"]  # for a file with no byte-order mark, in this order
 _SEPARATORS = "\t;|, "  # a tie goes to the first
 _MEMORY_PER_BYTE = 6
 _MAX_CELL_LENGTH = 2**27
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # its warning is our error
 
 
 def read_delimited(path: Path, options: ReadOptions) -> tuple[list[Cells], str, list[str]]:
@@ -98,15 +101,14 @@ def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
             return data.decode(encoding).removeprefix("\ufeff"), []
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"--encoding {encoding} doesn't read it: {error}") from None
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    garbled = decoded.contains_replacement_characters or text[:1000].count("\0") > 8
+    if garbled or not used.startswith(("utf", *_ENCODINGS)):
         raise ValueError(
             "it isn't text in UTF-8, UTF-16 or Windows-1252: if it is text, name its --encoding"
         )
-    certain = match.encoding.startswith("utf")
-    return str(match), [] if certain else [f"decoded as {match.encoding} (--encoding changes this)"]
+    return text, [] if used.startswith("utf") else [f"decoded as {used} (--encoding changes this)"]
 
 
 def _find_separator(head: list[str]) -> str:
@@ -134,16 +136,18 @@ def _split_regular(text: str, head: list[str], separator: str) -> list[Cells] | 
     if separator == " " or not head or ('"' in text and f'{separator} "' in text):
         return None
     width = len(next(csv.reader(head, delimiter=separator)))
-    data = text.encode()
-    n_lines = data.count(b"\n") + (not data.endswith(b"\n"))
     if width < 2:
         return None
+    data = text.encode()
+    n_lines = data.rstrip(b"\r\n").count(b"\n") + 1
     limits.require_shape(n_lines, width)
     names = [str(j) for j in range(width)]
     with suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**26),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=min(2**20 + 2**14 * width, 2**28)
+            ),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False

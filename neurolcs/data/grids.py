@@ -78,15 +78,16 @@ def find_body(
     if options.last_row is None:
         _check_last_row(columns, data)
 
-    rows = np.arange(start, len(blank) if options.blank_rows == "keep" else data[-1] + 1)
-    if options.blank_rows != "keep":
-        rows = rows[~blank[rows] | to_mask(columns[width - 1].is_valid())[rows]]
+    # An empty line is no row, except in a file of one column. Bare separators may be one.
+    is_row = ~blank | to_mask(columns[width - 1].is_valid()) | (width == 1)
+    end = len(blank) if options.blank_rows == "keep" else int(data[-1]) + 1
+    rows = start + np.flatnonzero(is_row[start:end])
     unbroken = rows[-1] - rows[0] + 1 == len(rows)
     kept = [c[rows[0] : rows[-1] + 1] if unbroken else c.take(rows) for c in columns[:width]]
     notes = []
     if above := int((filled < start).sum()) - (header is not None):
         notes.append(f"skipped {names.counted(above, 'row')} of text above the data")
-    if below := int(to_mask(columns[width - 1][int(rows[-1]) + 1 :].is_valid()).sum()):
+    if below := int(is_row[end:].sum()):
         notes.append(f"skipped {names.counted(below, 'blank row')} at the end")
     if titles is None and options.header_row is None:
         notes.append("found no header (--header-row names one)")

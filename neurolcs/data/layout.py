@@ -29,9 +29,10 @@ COUNTER = "counts the rows"
 _SHORTEST_COUNTER = 5  # a column that holds just 1, 2, 3 may well be data
 _LONG_RUN = 8  # this many cells are not in order by chance
 _ID_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid)|.*[a-z0-9](Id|ID)|(?i:id)[\W_].*")
+_NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 _INDEX_NAME = re.compile(
-    r"(?i)|#|unnamed: \d+|__index_level_\d+__|index|idx|key|no\.?|nr\.?|(row|obs|record|serial|"
-    r"sample|case|patient|subject|user)([\W_]?(id|no\.?|nr|num|number|names?|index))?"
+    r"(?i)#|index|idx|key|no\.?|nr\.?|(row|obs|record|serial|sample|case|patient|subject|user)"
+    r"([\W_]?(id|no\.?|nr|num|number|names?|index))?"
 )
 _DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
 
@@ -90,14 +91,14 @@ def find_header(head: Sample, mentioned: Sequence[str], features: Sequence[str] 
                 return Top(rows[i], rows[i] + 1)
     # Of the rows of words above the data, the header has the most different cells.
     scope = numeric if numeric.any() else head.filled.any(0)
-    wordy = full & head.words[:, scope].any(1) & (2 * head.filled[:, scope].sum(1) > scope.sum())
+    wordy = head.words[:, scope].sum(1) > head.numbers[:, scope].sum(1)
+    wordy &= full & (2 * head.filled[:, scope].sum(1) > scope.sum())
     wordy &= (head.filled.sum(1) > 1) | (head.filled.any(0).sum() == 1)
     if candidates := [i for i in range(max(first, not is_data[0])) if wordy[i]]:
-        best = max(candidates, key=lambda i: _header_score(head, i))
+        best = max(candidates, key=lambda i: _header_score(head, i, scope))
         return Top(rows[best], rows[best] + 1)
     top = next((i for i in range(first) if not _is_title(head, i)), first)
-    positional = bool(features) and names.are_generated(features or ())
-    if not positional and _is_header_of_numbers(head, top, mentioned):
+    if _is_header_of_numbers(head, top, mentioned):
         return Top(rows[top], rows[top] + 1)
     return Top(None, rows[top])
 
@@ -114,10 +115,11 @@ def _header_cells(row: Sequence[str] | NDArray[np.object_]) -> list[str]:
     return cells
 
 
-def _header_score(head: Sample, i: int) -> tuple[bool, int, bool]:
+def _header_score(head: Sample, i: int, scope: Mask) -> tuple[int, ...]:
     fits = not head.filled[i, head.width :].any() and not head.text[i, 0].startswith("# ")
-    adjoins = i + 1 < len(head.rows) and head.rows[i + 1] == head.rows[i] + 1
-    return fits, len(set(head.text[i, head.filled[i]])), bool(adjoins)
+    n_different = len(set(head.text[i, head.filled[i] & scope]))
+    adjoins = head.rows[i] + 1 in head.rows
+    return fits, n_different, int(head.exists[i].sum() >= head.width), adjoins
 
 
 def _is_title(head: Sample, i: int) -> bool:
@@ -134,27 +136,35 @@ def _is_header_of_numbers(head: Sample, i: int, mentioned: Sequence[str]) -> boo
     given = set(map(names.folded, mentioned))
     if any(names.folded(word) in given | {"id"} for word in head.text[i, head.words[i]]):
         return True
-    where = head.matching(r"-?\d{1,15}([.,]\d+)?")
-    cells, below = head.text[i, where[i]], head.text[i + 1 :, where[i]]
-    if not len(cells) or not len(below):
+    plain = head.matching(r"-?\d{1,15}([.,]\d+)?")
+    cells = head.text[i, plain[i]]
+    if not len(cells) or i + 1 == len(head.rows):
         return False
-    values = np.array([float(cell.replace(",", ".")) for cell in cells])
-    steps = np.diff(values)
-    counts = all(cell.isdigit() for cell in cells) and bool((steps == 1).all())
-    fractions = head.matching(r".*[.,]\d.*")[i + 1 :, where[i]].any(0).all()
-    if counts and values[0] in (0, 1):
-        corner = not head.filled[i, 0] and head.filled[i + 1 :, 0].all() and values[0] == 0
-        if corner or len(cells) >= _LONG_RUN or (fractions and len(cells) >= 3):
-            return True
-    years = len(cells) > 1 and (steps > 0).all() and ((values >= 1900) & (values <= 2100)).all()
-    ordered = len(cells) >= _LONG_RUN and ((steps > 0).all() or (steps < 0).all())
-    if (counts and values[0] == 0 and (len(cells) > 1 or fractions)) or years or ordered:
+    values, below = (
+        np.array([float(cell.replace(",", ".")) for cell in head.text[k, plain[i] & plain[k]]])
+        for k in (i, i + 1)
+    )
+    stands_out = _is_axis(values) and not _is_axis(below)
+    counts = all(cell.isdigit() for cell in cells) and bool((np.diff(values) == 1).all())
+    fractions = head.matching(r".*[.,]\d.*")[i + 1 :, plain[i]].any(0).all()
+    corner = not head.filled[i, 0] and head.filled[i + 1 :, 0].all()
+    if counts and values[0] == 0 and (corner or stands_out or (fractions and len(cells) > 2)):
+        return True
+    from_zero = counts and values[0] == 0 and (len(cells) > 1 or fractions)
+    if stands_out or from_zero or (counts and fractions and len(cells) > 2):
         row = head.rows[i] + 1
         raise ValueError(
             f"row {row} ({names.listed(list(cells), 3)}) could be column names or data: "
             f"pass --header-row {row} for names, or --header-row 0 for data"
         )
     return False
+
+
+def _is_axis(values: NDArray[np.float64]) -> bool:
+    """Whether a row runs in order as years, wavelengths or column numbers do."""
+    years = len(values) > 1 and ((values >= 1900) & (values <= 2100)).all()
+    steps = np.diff(values)
+    return bool((years or len(values) >= _LONG_RUN) and ((steps > 0).all() or (steps < 0).all()))
 
 
 def find_decimal(body: Sample, titles: Sequence[str], semicolons: bool) -> str | None:
@@ -205,11 +215,15 @@ def why_not_a_measure(title: str, cells: Cells, values: NDArray[np.float64]) -> 
         return None
     if _ID_NAME.fullmatch(title):
         return "named as an id"
-    if _INDEX_NAME.fullmatch(title) and len(np.unique(known)) == len(values):
+    if _NO_NAME.fullmatch(title) or (_INDEX_NAME.fullmatch(title) and _are_distinct(values)):
         return "row ids"
     if has_leading_zeros(cells):
         return "codes with leading zeros"
     return COUNTER if is_counter(values) else None
+
+
+def _are_distinct(values: NDArray[np.float64]) -> bool:
+    return len(np.unique(values)) == len(values)
 
 
 def is_counter(values: NDArray[np.float64]) -> bool:

@@ -1,7 +1,6 @@
 """Column names: making them unique, looking them up, and quoting them in messages."""
 
 import difflib
-import re
 import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,11 +9,6 @@ from collections.abc import Iterable, Sequence
 def generated(count: int) -> list[str]:
     """The names of columns that have none: x0, x1, ... by position in the file."""
     return [f"x{j}" for j in range(count)]
-
-
-def are_generated(names: Iterable[str]) -> bool:
-    """Whether every name is one that `generated` gives."""
-    return all(re.fullmatch(r"x\d+", name) for name in names)
 
 
 def unique(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:

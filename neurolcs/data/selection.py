@@ -20,7 +20,7 @@ def named_columns(
     columns: Sequence[str], label: str | None, ignore: Sequence[str], fitting: bool
 ) -> dict[int, str]:
     """The columns that the user set aside, with the reason. Only a fit needs them to exist."""
-    reasons = {}
+    reasons: dict[int, str] = {}
     for flag, wanted in (("--ignore", ignore), ("--label", [] if label is None else [label])):
         found = names.require(flag, wanted, columns) if fitting else names.locate(wanted, columns)
         reason = "the label" if flag == "--label" else flag
@@ -48,9 +48,8 @@ def select(
     options: ReadOptions,
 ) -> Table:
     """Find the features, or with `features` look them up, and parse them."""
-    generated = names.generated(len(body.columns))
-    titles = generated if body.titles is None else body.titles
-    filled_in = [title or name for title, name in zip(titles, generated, strict=True)]
+    titles = names.generated(len(body.columns)) if body.titles is None else body.titles
+    filled_in = [title or f"Unnamed: {j}" for j, title in enumerate(titles)]
     columns = names.unique(filled_in)
     notes = list(body.notes)
     if renamed := [new for new, old in zip(columns, filled_in, strict=True) if new != old]:
@@ -62,6 +61,8 @@ def select(
         absent = [name for name, j in zip(features, found, strict=True) if j is None]
         raise ValueError(f"it has no column {names.listed(absent)}, which the model needs")
     chosen = [j for j in found if j is not None]
+    if features is not None and len(features) == len(columns):
+        reasons = {}  # there is no room for a label, whose position a feature now has
     if not by_name:
         chosen = [j for j in range(len(columns)) if j not in reasons]
     decimal = options.decimal or _find_decimal(body, columns, chosen, options)
@@ -94,7 +95,7 @@ def select(
             f"it has no numeric feature ({why or 'no cells'}): "
             "check --separator, --decimal and --header-row, or name a column with --keep"
         )
-    values = np.stack([parsed[j].values for j in chosen], axis=1)
+    values = _side_by_side([parsed[j].values for j in chosen])
     feature_names = list(features) if features is not None else [columns[j] for j in chosen]
     # With no id or label to go by, a row of bare separators is a row of missing values.
     if body.blank.any() and (options.blank_rows or ("skip" if aside else "keep")) == "skip":
@@ -124,6 +125,15 @@ def frame(columns: dict[str, Cells], n_rows: int) -> pd.DataFrame:
         for name, c in columns.items()
     }
     return pd.DataFrame(arrays, index=pd.RangeIndex(n_rows))
+
+
+def _side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """Stack columns into a C-ordered matrix, in blocks that stay in the processor's cache."""
+    values = np.empty((len(columns[0]), len(columns)))
+    for start in range(0, len(values), 4096):
+        block = slice(start, start + 4096)
+        values[block] = np.array([column[block] for column in columns]).T
+    return values
 
 
 def _is_number(cells: Cells) -> bool:
@@ -156,7 +166,8 @@ def _judge(body: grids.Body, j: int, title: str, parsed: Parsed | None, keep: bo
     if parsed is None:
         return "dates or times" if pa.types.is_temporal(cells.type) else "not numbers"
     if body.blank.any():
-        cells, parsed = cells.filter(~body.blank), Parsed(*(part[~body.blank] for part in parsed))
+        kept = ~body.blank
+        cells, parsed = cells.filter(kept), Parsed(parsed.values[kept], parsed.words[kept])
     return layout.why_not_numeric(cells, parsed) or layout.why_not_a_measure(
         title, cells, parsed.values
     )

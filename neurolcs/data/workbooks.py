@@ -31,17 +31,19 @@ def read_workbook(path: Path, options: ReadOptions) -> tuple[list[Cells], list[s
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
 
-        def sheets(results: bool) -> dict[str, Any]:
+        def sheets(data_only: bool) -> dict[str, Any]:
             file = stack.enter_context(path.open("rb"))
             with limits.opening(_KIND):
-                book = openpyxl.load_workbook(file, read_only=True, data_only=results)
+                book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
                 stack.enter_context(closing(book))
                 return {sheet.title: sheet for sheet in book.worksheets}
 
-        typed = sheets(results=False)
+        def results(name: str) -> Iterator[tuple[Any, ...]]:
+            yield from _rows(sheets(data_only=True)[name])
+
+        typed = sheets(data_only=False)
         name = _choose(typed, options.sheet)
-        computed = (row for _ in range(1) for row in _rows(sheets(results=True)[name]))
-        columns = columns_of(_texts(_rows(typed[name]), computed, options.decimal or "."))
+        columns = columns_of(_texts(_rows(typed[name]), results(name), options.decimal or "."))
     columns = [column.fill_null("") for column in columns]
     while columns and not pc.max(columns[0]).as_py():
         del columns[0]
@@ -93,6 +95,8 @@ def _texts(
                     )
         with limits.opening(_KIND):
             texts = [_text(cell, decimal) for cell in row]
+        while texts and not texts[-1]:  # formatting can reach far beyond the data
+            texts.pop()
         yield texts
 
 
