@@ -1,0 +1,1 @@
+"""Mazes, and the encoding of Gymnasium spaces as bits."""

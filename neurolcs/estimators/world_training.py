@@ -1,0 +1,241 @@
+"""Training MCSL or YCSL: exploring, logged transitions, logs, and the state that is saved."""
+
+import time
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from neurolcs.envs.encoding import Encoding
+from neurolcs.envs.maze import Maze
+from neurolcs.envs.walk import Walk
+from neurolcs.estimators.base import Callback, Progress
+from neurolcs.estimators.checks import check_choice, check_number
+from neurolcs.estimators.world_checks import Spaces, checked_settings
+from neurolcs.estimators.world_model import WorldModel
+from neurolcs.resources import resolve_device
+from neurolcs.ternary.layout import Words
+from neurolcs.ternary.learner import Learner
+from neurolcs.ternary.packing import pack
+from neurolcs.ternary.settings import FIGURES, Settings
+from neurolcs.ternary.tables import population_metrics
+
+_LOGS_PER_FIT = 50
+_LOG_EVERY_LOGGED = 1000  # steps, in partial_fit
+_LOGGED_NICHES = 4096  # the most that a logged accuracy is measured on
+_CHUNK_SECONDS = 0.1
+_CHUNK_BITS = 2**22
+
+
+@dataclass(frozen=True)
+class _Job:
+    """A stretch of exploration, in steps since the model's first."""
+
+    start: int
+    stop: int
+    log_every: int
+    maze: int | None  #: a checksum, if the environment is a Maze
+
+
+class TrainableWorldModel(WorldModel):
+    """The half of MCSL and YCSL that steps a learner."""
+
+    _system: ClassVar[str]
+    exploration: str
+    log_every: int | str
+    _walk: Walk
+    _job: _Job | None
+
+    def fit(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:
+        """Forget everything, then explore a Gymnasium environment. Its rewards are ignored.
+
+        Parameters
+        ----------
+        env : gymnasium.Env
+            With Discrete, MultiDiscrete or MultiBinary observations, and Discrete actions.
+        n_steps : int
+        callback : callable, optional
+            Gets a `Progress` several times a second, at moments when `save` captures the fit.
+        """
+        return self._explore(env, n_steps, callback, afresh=True)
+
+    def explore(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:
+        """As `fit`, but keep what has been learnt. The environment may have changed."""
+        return self._explore(env, n_steps, callback, afresh=not self.__sklearn_is_fitted__())
+
+    def resume(self, env: Any, *, callback: Callback | None = None) -> Self:
+        """Finish an interrupted `fit` or `explore`, with bit for bit the same result."""
+        learner = self._fitted()
+        if self._job is None:
+            raise ValueError("there is no exploration to resume: call fit or explore")
+        self._spaces.check_same(Spaces.of(env))
+        if self._job.maze != _checksum(env):
+            raise ValueError("can't resume in another maze")
+        if self._checked_settings() != learner.settings:
+            raise ValueError("can't resume with other settings")
+        self._start_log(resume_at=learner.steps)
+        self._walk.enter(env, resuming=True)
+        return self._run(self._job, self._explorer(env), env, callback)
+
+    def partial_fit(
+        self,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        next_observations: ArrayLike,
+        *,
+        env: Any = None,
+    ) -> Self:
+        """Learn from logged transitions, a step for each, in order.
+
+        Parameters
+        ----------
+        observations, next_observations : arrays or tensors of shape (n, bits)
+            Or n of an environment's own observations, once the model knows its spaces.
+        actions : array or tensor of shape (n,)
+        env : gymnasium.Env, optional
+            Where they were logged. Only its spaces are read.
+        """
+        afresh = not self.__sklearn_is_fitted__()
+        if env is not None:
+            spaces = Spaces.of(env)
+        else:
+            spaces = Spaces.of_bits(observations) if afresh else self._spaces
+        before, taken, after = spaces.transitions(observations, actions, next_observations)
+        self._prepare(spaces, spaces.n_actions or int(taken.max()) + 1, afresh)
+        start = self._learner.steps
+
+        def step(n_steps: int) -> None:
+            rows = slice(done := self._learner.steps - start, done + n_steps)
+            self._learner.learn(before[rows], taken[rows], after[rows])
+
+        self._job = None
+        log_every = _LOG_EVERY_LOGGED if self.log_every == "auto" else int(self.log_every)
+        return self._run(_Job(start, start + len(taken), log_every, None), step, env, None)
+
+    @classmethod
+    def _published(cls, figure: str, parameters: dict[str, Any]) -> Self:
+        figure = str(figure) if isinstance(figure, int) else figure
+        check_choice(f"{cls._system}'s figure", figure, FIGURES[cls._system])
+        return cls(**FIGURES[cls._system][figure] | parameters)
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments under their own names, as scikit-learn requires."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def _checked_settings(self) -> Settings:
+        resolve_device(self.device)
+        return checked_settings(self.settings(), accuracy_based=self._system == "YCSL")
+
+    def _prepare(self, spaces: Spaces, n_actions: int, afresh: bool) -> None:
+        """Make or update the learner. A refusal leaves the model as it was."""
+        settings = self._checked_settings()
+        if afresh:
+            seed = self._draw_seed()
+            learner = Learner(settings, spaces.encoding.n_bits, n_actions, seed)
+            if settings.n_rules != "auto":
+                learner.populate()
+            self._start_log()
+            self._learner, self._walk = learner, Walk(seed)
+        else:
+            self._spaces.check_same(spaces)
+            if (spaces.n_actions or self._learner.n_actions) < self._learner.n_actions:
+                raise ValueError("this environment has fewer actions than the model has learnt")
+            self._learner.configure(settings)
+            self._continue_log()
+            self._learner = self._learner.with_actions(n_actions)
+        self._spaces = spaces
+
+    def _explore(self, env: Any, n_steps: int, callback: Callback | None, afresh: bool) -> Self:
+        spaces = Spaces.of(env)
+        check_number("n_steps", n_steps, 1, integer=True)
+        self._prepare(spaces, spaces.n_actions or 1, afresh)
+        start, n_steps = self._learner.steps, int(n_steps)
+        log_every = -(-n_steps // _LOGS_PER_FIT) if self.log_every == "auto" else self.log_every
+        self._job = _Job(start, start + n_steps, int(log_every), _checksum(env))
+        self._walk.enter(env)
+        return self._run(self._job, self._explorer(env), env, callback)
+
+    def _explorer(self, env: Any) -> Callable[[int], None]:
+        """A function that takes so many steps in `env`, and learns from them."""
+        learner, walk, packed = self._learner, self._walk, self._spaces.packed
+
+        def wander(n_steps: int, choose: Callable[[Any, float], int] | None = None) -> None:
+            before, taken, after = walk.take(n_steps, choose)
+            learner.learn(packed(before), taken, packed(after))
+
+        def follow_match_sets(n_steps: int) -> None:
+            for _ in range(n_steps):
+                wander(1, lambda observation, draw: learner.propose(packed([observation])[0], draw))
+
+        def place(n_steps: int) -> None:
+            places = env.starts[(walk.rng.random(n_steps) * len(env.starts)).astype(np.int64)]
+            learner.learn_placed(pack(env.layout.percepts), env.layout.successors, places)
+
+        if self.exploration == "walk":
+            return wander
+        return place if type(env) is Maze else follow_match_sets
+
+    def _run(
+        self, job: _Job, step: Callable[[int], None], env: Any, callback: Callback | None
+    ) -> Self:
+        """Step to the job's end, in chunks whose sizes have no effect on what is learnt."""
+        learner, chunk = self._learner, 256
+        metrics: dict[str, float] = {}
+        listening = self._tracker is not None or callback is not None
+        whole_map = (
+            self._spaces.transitions(*env.transitions())
+            if listening and type(env) is Maze
+            else None
+        )
+        while learner.steps < job.stop:
+            next_log = (learner.steps // job.log_every + 1) * job.log_every
+            n_steps = min(chunk, min(next_log, job.stop) - learner.steps)
+            started = time.perf_counter()
+            step(n_steps)
+            pace = _CHUNK_SECONDS * n_steps / max(time.perf_counter() - started, 1e-9)
+            chunk = max(1, min(int(pace), 4 * chunk, _CHUNK_BITS // learner.n_bits))
+            if learner.steps == next_log or (learner.steps == job.stop and job is self._job):
+                metrics = self._log(whole_map) if listening else {}
+                learner.clear_tallies()
+            if callback is not None:
+                done = (learner.steps - job.start) / (job.stop - job.start)
+                callback(Progress(learner.steps, done, metrics))
+        if self._tracker is not None:
+            self._tracker.flush()
+        return self
+
+    def _log(self, whole_map: tuple[Words, Words, Words] | None) -> dict[str, float]:
+        """Log every metric, and return those for a progress bar."""
+        name, niches = "map_accuracy", whole_map
+        if niches is None:
+            name, niches = "seen_accuracy", self._learner.remembered()
+        stride = (len(niches[1]) // _LOGGED_NICHES) | 1  # odd, to meet each of a maze's actions
+        metrics = {name: self._accuracy(*(table[::stride] for table in niches))}
+        metrics |= population_metrics(self._learner)
+        if self._tracker is not None:
+            self._tracker.scalars(self._learner.steps, metrics)
+        return {key: metrics[key] for key in (name, "specificity")}
+
+    def _export(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
+        learner, tensors = self._learner.export()
+        job = None if self._job is None else asdict(self._job)
+        state = {"spaces": asdict(self._spaces), "walk": self._walk.export(), "job": job}
+        return {"learner": learner, **state}, tensors
+
+    def _restore(self, state: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
+        self._learner = Learner.restore(state["learner"], tensors)
+        saved = state["spaces"]["encoding"]
+        encoding = Encoding(saved["kind"], *(tuple(saved[n]) for n in ("shape", "sizes", "starts")))
+        self._spaces = Spaces(**state["spaces"] | {"encoding": encoding})
+        self._walk = Walk.restore(state["walk"])
+        self._job = None if state["job"] is None else _Job(**state["job"])
+
+
+def _checksum(env: Any) -> int | None:
+    if type(env) is not Maze:
+        return None
+    return zlib.crc32(env.layout.percepts.tobytes() + env.layout.successors.tobytes())

@@ -1,0 +1,1 @@
+"""Ternary anticipatory rules: bit-packed torch tensors, stepped by serial Numba kernels."""

@@ -1,0 +1,99 @@
+"""The steady-state GA that both systems share: trigger, select, vary, insert."""
+
+from numpy.random import Generator
+
+from neurolcs.ternary.credit import selection_weight, weigh
+from neurolcs.ternary.genes import cross, mutate
+from neurolcs.ternary.jit import kernel
+from neurolcs.ternary.layout import (
+    DEFAULT,
+    FIRST_CHILD,
+    FIRST_ESTIMATE,
+    HALVE,
+    NO,
+    SECOND_CHILD,
+    SELECTION,
+    YES,
+    Memory,
+    Record,
+    Rules,
+)
+from neurolcs.ternary.population import copy_rule, insert, subsumes
+from neurolcs.ternary.roulette import spin
+from neurolcs.ternary.verification import examine
+
+
+@kernel
+def _triggered(rules: Rules, run: Record, count: int, rng: Generator) -> bool:
+    """The global GA fires with probability g; the niche GA when [A] has waited θ_GA on average."""
+    if not run.niche_ga:
+        return bool(rng.random() < run.ga_rate)
+    overdue = 0
+    for index in range(count):
+        rule = rules.traits[rules.members[index]]
+        overdue += rule.numerosity * (run.clock - rule.last_ga - run.ga_threshold)
+    return overdue > 0
+
+
+@kernel
+def _select(rules: Rules, run: Record, count: int, rng: Generator) -> tuple[int, int]:
+    weights, sums = rules.wheels[SELECTION], rules.block_sums[SELECTION]
+    if run.niche_ga:  # the wheel is laid out afresh, with a slot for each member of [A]
+        for index in range((count + 63) & ~63):
+            weights[index], sums[index >> 6] = 0.0, -1.0
+        for index in range(count):
+            rule = rules.traits[rules.members[index]]
+            rule.last_ga = run.clock
+            weights[index] = selection_weight(rule, run.accuracy_based, run.fitness_exponent)
+    n_slots = count if run.niche_ga else run.size
+    first = spin(weights, sums, n_slots, rng.random())
+    second = spin(weights, sums, n_slots, rng.random())
+    return (rules.members[first], rules.members[second]) if run.niche_ga else (first, second)
+
+
+@kernel
+def _reproduce(rules: Rules, run: Record, parent: int, child: int) -> None:
+    """Copy a parent, once it has paid by fitness halving or default fitness allocation."""
+    rule = rules.traits[parent]
+    if run.reproduction_cost == HALVE:
+        rule.fitness /= 2
+    elif run.reproduction_cost == DEFAULT:
+        rule.fitness = FIRST_ESTIMATE
+    weigh(rules, run, parent)
+    copy_rule(rules, parent, child)
+    rule = rules.traits[child]
+    rule.numerosity, rule.last_ga = 1, run.clock
+    rule.experience = rule.hits = rule.misses = rule.uncovered = 0
+
+
+@kernel
+def _is_viable(rules: Rules, memory: Memory, run: Record, parent: int, child: int) -> bool:
+    """Whether a child is right about something remembered, and wrong about nothing."""
+    if run.subsumption and parent < run.size and subsumes(rules, run, parent, child):
+        copy_rule(rules, parent, child)  # its counts are known: the common case costs no search
+        rules.traits[child].numerosity = 1
+    else:
+        examine(rules, memory, run, child, YES)
+    return bool(rules.traits[child].misses == 0 and rules.traits[child].hits > 0)
+
+
+@kernel
+def evolve(rules: Rules, memory: Memory, run: Record, count: int, rng: Generator) -> None:
+    """Run the GA once, if it is due. [A] is the first `count` of `rules.members`."""
+    if run.size == 0 or not _triggered(rules, run, count, rng):
+        return
+    parents = _select(rules, run, count, rng)
+    children = (FIRST_CHILD, SECOND_CHILD)
+    for index in range(2):
+        _reproduce(rules, run, parents[index], children[index])
+    if rng.random() < run.crossover_rate:
+        cross(rules, run, 1 + int(rng.random() * (2 * run.n_bits + run.action_bits - 1)))
+        one, other = rules.traits[FIRST_CHILD], rules.traits[SECOND_CHILD]
+        one.fitness = other.fitness = (one.fitness + other.fitness) / 2
+        one.error = other.error = (one.error + other.error) / 2
+        one.niche_size = other.niche_size = (one.niche_size + other.niche_size) / 2
+    for index in range(2):
+        child = children[index]
+        mutate(rules, run, child, rng)
+        if not run.verify or _is_viable(rules, memory, run, parents[index], child):
+            insert(rules, memory, run, child, NO, rng)

@@ -1,0 +1,50 @@
+"""How the kernels are compiled and cached. No other module imports Numba."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit, types
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+# Kernels allocate nothing, so they can do without reference counts (`_nrt`), which would cost
+# more than the work itself.
+_INNER = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def _compiler(**options: Any) -> Callable[[Function], Function]:
+    return cast(Callable[[Function], Function], njit(error_model="numpy", **options))
+
+
+#: For a function that only compiled code calls.
+kernel = _compiler(**_INNER)
+#: For a small kernel that is called in a hot loop.
+inlined = _compiler(forceinline=True, **_INNER)
+#: For a kernel whose sums may be reordered into vector instructions.
+vectorised = _compiler(fastmath={"reassoc", "nsz"}, forceinline=True, **_INNER)
+
+
+def entry(function: Function) -> Function:
+    """Compile a function that Python calls, and keep it on disk with the kernels that it uses."""
+    # Numba notices an edit only in the function's own file, so the name carries all the others.
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    try:
+        return _compiler(cache=True, nogil=True, no_cfunc_wrapper=True)(function)
+    except RuntimeError:  # no cache folder is writable
+        return _compiler(nogil=True, no_cfunc_wrapper=True)(function)
+
+
+def _lowest_bit(_context: Any, _word: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.int64), generate
+
+
+#: The position of a word's lowest set bit, in one instruction.
+lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)

@@ -1,0 +1,93 @@
+"""The learner's state as the kernels see it: zero-copy NumPy views of its tensors.
+
+L is the number of input bits, W = ceil(L / 64) the 64-bit words that hold them, and A the number
+of actions. Bit i of an input is bit i % 64 of word i // 64. A ternary string is two such rows:
+`care` is set where the symbol is not #, and `bits` where it is 1.
+"""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+Words = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Record = Any  #: one element of a structured array, whose fields the kernels read as attributes
+
+CONDITION, ANTICIPATION = 0, 1  # axis 1 of `genes`
+CARE, BITS = 0, 1  # axis 2 of `genes`
+SELECTION, DELETION = 0, 1  # the two roulette wheels
+
+# Numba compiles a kernel again for each Python constant that it is called with, but not for these.
+FIRST_CHILD, SECOND_CHILD = cast(list[int], list(np.array([-2, -1])))  # rows for new rules
+YES, NO = cast(list[bool], list(np.array([True, False])))
+IN, OUT = cast(list[int], list(np.array([1, -1])))
+
+PAYOFF = 1000.0  # P for a right anticipation, and E for a wrong one
+FIRST_ESTIMATE = 10.0  # of fitness, error and niche size
+N_OUTCOMES = 8  # remembered for each niche
+
+# The options that are words in the public API. A kernel sees an option's position.
+MUTATIONS = ("fixed", "single", "parts", "genes")
+FIXED, SINGLE, PARTS, GENES = range(4)
+COSTS = (None, "halve", "default")
+FREE, HALVE, DEFAULT = range(3)
+ANTICIPATION_COVERS = (None, "unchanged", "anywhere", "changes")
+NO_COVER, UNCHANGED, ANYWHERE, CHANGES = range(4)
+
+
+def _record(integers: str, floats: str = "") -> np.dtype[np.void]:
+    fields = [(name, "<i8") for name in integers.split()]
+    return np.dtype(fields + [(name, "<f8") for name in floats.split()], align=True)
+
+
+#: One rule's numbers. `hits` and `misses` count the remembered niches that it gets right and
+#: wrong; without `verify`, `misses` counts its mistakes. `uncovered` awaits anticipation cover.
+RULE = _record(
+    "action numerosity experience last_ga hits misses uncovered", "fitness error niche_size"
+)
+
+#: A niche is an (observation, action) pair. `backers` counts its rules that have no misses, and
+#: `streak` the latest visits that all ended in outcome `latest`.
+NICHE = _record("action backers latest streak")
+
+#: What changes as the learner runs: rows in use, their total numerosity, real steps, updates
+#: (real and replayed), niches ever stored, and sums over the real steps since the last log.
+COUNTERS = _record(
+    "size copies steps clock niches_seen n_orphans tallied",
+    "right_share fittest_right actions_matched",
+)
+
+#: `Settings`, as numbers, and the problem's size.
+CONSTANTS = _record(
+    "n_bits n_actions action_bits accuracy_based growing max_rules memory_size evolve niche_ga "
+    "ga_threshold fitness_exponent mutation reproduction_cost anticipation_cover "
+    "cover_action_sets verify replay subsumption",
+    "learning_rate ga_rate crossover_rate mutation_rate wildcard_rate",
+)
+
+RUN = np.dtype(CONSTANTS.descr + COUNTERS.descr, align=True)
+
+
+class Rules(NamedTuple):
+    """The rulebase, with room for C rules. The first `run.size` rows are in use."""
+
+    genes: Words  #: (C + 2, 2, 2, W)
+    traits: NDArray[np.void]  #: (C + 2,) of RULE
+    rates: Floats  #: (C + 2, R) self-adaptive mutation rates; R is 0, 1, 3 or the gene count
+    wheels: Floats  #: (2, C) roulette weights, derived from `traits`
+    block_sums: Floats  #: (2, C / 64) their sums, negative where out of date
+    sieve: Words  #: (2 L + A + 1, C / 64), see `sieve.py`
+    members: Words  #: (C,) scratch: the rows of a set
+
+
+class Memory(NamedTuple):
+    """The transitions seen, with room for M niches. The oldest niche makes way for a new one."""
+
+    observations: Words  #: (M, W)
+    niches: NDArray[np.void]  #: (M,) of NICHE
+    outcomes: Words  #: (M, N_OUTCOMES, W), the likeliest first
+    counts: Words  #: (M, N_OUTCOMES)
+    sieve: Words  #: (2 L + A + 1, M / 64)
+    members: Words  #: (M,) scratch: the niches that a rule matches
+    orphans: Words  #: (M,) scratch: niches that have lost their last backer in this step

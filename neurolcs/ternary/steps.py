@@ -1,0 +1,158 @@
+"""The learning loop, and the only compiled functions that Python calls."""
+
+from numpy.random import Generator
+
+from neurolcs.ternary.covering import cover_action_set, cover_anticipations, cover_match_set
+from neurolcs.ternary.credit import reinforce, survey
+from neurolcs.ternary.ga import evolve
+from neurolcs.ternary.jit import entry, inlined, kernel
+from neurolcs.ternary.layout import IN, NO, Memory, Record, Rules, Words
+from neurolcs.ternary.memory import remember
+from neurolcs.ternary.population import index_rule
+from neurolcs.ternary.sieve import any_found, collect, file_item, list_item, sift
+from neurolcs.ternary.verification import back, examine, n_niches, note_orphan
+
+_FULL_REPLAY_SIZE = 1000  # with more distinct rules than this, a surprise buys fewer replays
+
+
+@kernel
+def _match(rules: Rules, run: Record, observation: Words) -> int:
+    """Form [M] in the sieve. Write its actions to `rules.members`, and count them."""
+    sift(rules.sieve, run.n_bits, run.size, None, observation)
+    count = 0
+    for action in range(run.n_actions):
+        if any_found(rules.sieve, run.n_bits, run.size, action):
+            rules.members[count] = action
+            count += 1
+    return count
+
+
+@inlined
+def _choose(rules: Rules, run: Record, n_matched: int, draw: float) -> int:
+    return int(rules.members[int(draw * n_matched)]) if n_matched else int(draw * run.n_actions)
+
+
+@kernel
+def _action_set(rules: Rules, run: Record, observation: Words, action: int) -> int:
+    sift(rules.sieve, run.n_bits, run.size, None, observation)
+    return collect(rules.sieve, run.n_bits, run.size, action, rules.members)
+
+
+@kernel
+def _adopt_orphans(rules: Rules, memory: Memory, run: Record, rng: Generator) -> bool:
+    """Cover the niches that have no backer. Those that this displaces wait for their next visit."""
+    covered = False
+    for index in range(run.n_orphans):
+        niche = memory.orphans[index]
+        entry = memory.niches[niche]
+        if entry.backers == 0:
+            observation, outcome = memory.observations[niche], memory.outcomes[niche, 0]
+            cover_action_set(rules, memory, run, observation, entry.action, outcome, rng)
+            covered = True
+    return covered
+
+
+@kernel
+def _update(
+    rules: Rules,
+    memory: Memory,
+    run: Record,
+    niche: int,
+    outcome: Words,
+    count: int,
+    findings: tuple[int, int, bool, bool],
+    rng: Generator,
+) -> bool:
+    """Cover, reinforce and evolve a surveyed [A]. Return whether an action set was covered."""
+    observation, action = memory.observations[niche], memory.niches[niche].action
+    copies, right_copies, _, uncovered = findings
+    if uncovered:
+        cover_anticipations(rules, memory, run, count, observation, outcome, rng)
+        right_copies = survey(rules, count, observation, outcome)[1]
+    covered = False
+    if run.cover_action_sets and run.verify:
+        note_orphan(memory, run, niche)
+        covered = _adopt_orphans(rules, memory, run, rng)
+    elif run.cover_action_sets and right_copies == 0:
+        cover_action_set(rules, memory, run, observation, action, outcome, rng)
+        covered = True
+    if covered:
+        count = _action_set(rules, run, observation, action)
+        copies = survey(rules, count, observation, outcome)[0]
+    run.clock += 1
+    reinforce(rules, run, count, copies, observation, outcome)
+    if run.evolve:
+        evolve(rules, memory, run, count, rng)
+    run.n_orphans = 0
+    return covered
+
+
+@entry
+def learn(
+    rules: Rules,
+    memory: Memory,
+    run: Record,
+    percepts: Words,
+    successors: Words,
+    places: Words,
+    actions: Words,
+    rng: Generator,
+) -> None:
+    """Take one step from each of `places` (n,), which are rows of `percepts` (P, W).
+
+    With `actions` (n,), place p led to `successors[p, 0]`. With none, each action a is drawn from
+    those of [M], and leads to `successors[p, a]`.
+    """
+    for step in range(len(places)):
+        observation = percepts[places[step]]
+        n_matched = _match(rules, run, observation)
+        action = actions[step] if len(actions) else _choose(rules, run, n_matched, rng.random())
+        outcome = percepts[successors[places[step], 0 if len(actions) else action]]
+        if n_matched == 0 and not run.cover_action_sets:
+            cover_match_set(rules, memory, run, observation, action, rng)
+            _match(rules, run, observation)
+        count = collect(rules.sieve, run.n_bits, run.size, action, rules.members)
+        findings = survey(rules, count, observation, outcome)
+        run.steps += 1
+        run.tallied += 1
+        run.right_share += findings[1] / max(findings[0], 1)
+        run.fittest_right += findings[2]
+        run.actions_matched += n_matched
+
+        niche, news = remember(rules, memory, run, observation, action, outcome)
+        if news:
+            count = _action_set(rules, run, observation, action)
+        covered = _update(rules, memory, run, niche, outcome, count, findings, rng)
+        if covered or (news and findings[1] == 0):  # a surprise
+            for _ in range(run.replay * _FULL_REPLAY_SIZE // max(run.size, _FULL_REPLAY_SIZE)):
+                niche = int(rng.random() * n_niches(run))
+                observation, outcome = memory.observations[niche], memory.outcomes[niche, 0]
+                count = _action_set(rules, run, observation, memory.niches[niche].action)
+                findings = survey(rules, count, observation, outcome)
+                _update(rules, memory, run, niche, outcome, count, findings, rng)
+
+
+@entry
+def propose(rules: Rules, run: Record, observation: Words, draw: float) -> int:
+    """One of the actions in [M], or any action if it is empty."""
+    return _choose(rules, run, _match(rules, run, observation), draw)
+
+
+@entry
+def build_indexes(rules: Rules, memory: Memory, run: Record) -> None:
+    """Fill blank sieves and wheels from the rules and niches."""
+    for row in range(run.size):
+        index_rule(rules, run, row)
+    for niche in range(n_niches(run)):
+        file_item(memory.sieve, run.n_bits, niche, None, memory.observations[niche])
+        list_item(memory.sieve, run.n_bits, niche, memory.niches[niche].action, 1)
+
+
+@entry
+def recount(rules: Rules, memory: Memory, run: Record) -> None:
+    """Count hits, misses and backers from nothing, after the rules were replaced."""
+    for niche in range(n_niches(run)):
+        memory.niches[niche].backers = 0
+    for row in range(run.size):
+        examine(rules, memory, run, row, NO)
+        back(rules, memory, run, row, IN)
