@@ -104,7 +104,7 @@ def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
     decoded = UnicodeDammit(data, user_encodings=_ENCODINGS)
     text, used = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
     garbled = decoded.contains_replacement_characters or text[:1000].count("\0") > 8
-    if garbled or not used.startswith(("utf", *_ENCODINGS)):
+    if text and (garbled or not used.startswith(("utf", *_ENCODINGS))):
         raise ValueError(
             "it isn't text in UTF-8, UTF-16 or Windows-1252: if it is text, name its --encoding"
         )
@@ -112,11 +112,12 @@ def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
 
 
 def _find_separator(head: list[str]) -> str:
-    """The separator that leaves the most characters inside numbers, in rows of one length."""
+    """The separator that splits the top rows evenly, with the most characters in numbers."""
     lines = [line.strip("\r\n ") for line in head if line.strip()]
     scores = {}
     for separator in _SEPARATORS:
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        even = len({len(row) for row in rows[: len(rows) // 2 + 1]}) == 1
         rows = rows[len(rows) // 2 :]  # titles and headers are in the upper half
         counts = Counter(len(row) for row in rows)
         width = max(counts, key=lambda length: (counts[length], length), default=0)
@@ -127,7 +128,9 @@ def _find_separator(head: list[str]) -> str:
             score = float(sum(map(len, numbers)))
             # Spaces also occur inside text, so beside text they are the last resort.
             last_resort = separator == " " and len(numbers) < len(cells)
-            scores[separator] = min(score, 0.5) if last_resort else score
+            scores[separator] = (
+                (False, min(score, 0.5)) if last_resort else (even and score > 0, score)
+            )
     return max(scores, key=lambda separator: scores[separator], default=",")
 
 
@@ -138,9 +141,12 @@ def _split_regular(text: str, head: list[str], separator: str) -> list[Cells] | 
     width = len(next(csv.reader(head, delimiter=separator)))
     if width < 2:
         return None
-    data = text.encode()
-    n_lines = data.rstrip(b"\r\n").count(b"\n") + 1
+    n_lines = (
+        text.count("\n", 0, max(len(text) - 99, 0)) + text[-99:].rstrip("\r\n").count("\n") + 1
+    )
     limits.require_shape(n_lines, width)
+    # Arrow's threads abort the process if they release Python's memory while it is exiting.
+    data = pa.scalar(text, pa.large_string()).as_buffer()
     names = [str(j) for j in range(width)]
     with suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
@@ -150,7 +156,7 @@ def _split_regular(text: str, head: list[str], separator: str) -> list[Cells] | 
             ),
             pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
             ),
         )
         if len(table) == n_lines:

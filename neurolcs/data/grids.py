@@ -125,7 +125,11 @@ def _check_lengths(
         row = int(data[wrong.argmax()])
         cells = [column[row].as_py() for column in columns if column[row].is_valid]
         at_end = wrong[wrong.argmax() :].all() and not wrong[0]
-        advice = f"end the data with --last-row {row}" if at_end else "check --separator"
+        advice = (
+            f"end the data with --last-row {row}"
+            if at_end
+            else "check --separator, --header-row and --first-row"
+        )
         raise ValueError(
             f"row {row + 1} ({names.listed(cells, 2)}) has {names.counted(len(cells), 'cell')}, "
             f"but {'other rows have' if titles is None else 'the header has'} {width}: "

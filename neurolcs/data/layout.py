@@ -91,10 +91,8 @@ def find_header(head: Sample, mentioned: Sequence[str], features: Sequence[str] 
                 return Top(rows[i], rows[i] + 1)
     # Of the rows of words above the data, the header has the most different cells.
     scope = numeric if numeric.any() else head.filled.any(0)
-    wordy = head.words[:, scope].sum(1) > head.numbers[:, scope].sum(1)
-    wordy &= full & (2 * head.filled[:, scope].sum(1) > scope.sum())
-    wordy &= (head.filled.sum(1) > 1) | (head.filled.any(0).sum() == 1)
-    if candidates := [i for i in range(max(first, not is_data[0])) if wordy[i]]:
+    above = range(max(first, not is_data[0]))
+    if candidates := [i for i in above if full[i] and _could_name(head, i, scope, first)]:
         best = max(candidates, key=lambda i: _header_score(head, i, scope))
         return Top(rows[best], rows[best] + 1)
     top = next((i for i in range(first) if not _is_title(head, i)), first)
@@ -113,6 +111,19 @@ def _header_cells(row: Sequence[str] | NDArray[np.object_]) -> list[str]:
     if cells and re.fullmatch(r"# [A-Za-z_]\w*", cells[0]):  # as numpy.savetxt writes a header
         cells[0] = cells[0][2:]
     return cells
+
+
+def _could_name(head: Sample, i: int, scope: Mask, first: int) -> bool:
+    """Whether row `i` has words above most of the columns in `scope`, and is no title."""
+    unnamed_index = not head.filled[i, 0]
+    no_index_cell = head.exists[i].sum() < head.width and head.rows[i] + 1 == head.rows[first]
+    if unnamed_index or no_index_cell:
+        scope = np.roll(scope, -1) if no_index_cell else np.append(False, scope[1:])
+        scope = scope & head.exists[i]
+    elif head.filled[i].sum() == 1 and head.filled.any(0).sum() > 1:
+        return False
+    words, numbers = head.words[i, scope].sum(), head.numbers[i, scope].sum()
+    return bool(words > numbers and 2 * head.filled[i, scope].sum() > scope.sum())
 
 
 def _header_score(head: Sample, i: int, scope: Mask) -> tuple[int, ...]:
@@ -145,13 +156,14 @@ def _is_header_of_numbers(head: Sample, i: int, mentioned: Sequence[str]) -> boo
         for k in (i, i + 1)
     )
     stands_out = _is_axis(values) and not _is_axis(below)
-    counts = all(cell.isdigit() for cell in cells) and bool((np.diff(values) == 1).all())
+    rises = all(cell.isdigit() for cell in cells) and bool((np.diff(values) > 0).all())
+    counts = rises and np.array_equal(values, np.arange(len(values)))
     fractions = head.matching(r".*[.,]\d.*")[i + 1 :, plain[i]].any(0).all()
+    many_fractions = fractions and len(cells) > 2
     corner = not head.filled[i, 0] and head.filled[i + 1 :, 0].all()
-    if counts and values[0] == 0 and (corner or stands_out or (fractions and len(cells) > 2)):
+    if counts and (corner or stands_out or many_fractions):
         return True
-    from_zero = counts and values[0] == 0 and (len(cells) > 1 or fractions)
-    if stands_out or from_zero or (counts and fractions and len(cells) > 2):
+    if stands_out or (counts and (len(cells) > 1 or fractions)) or (rises and many_fractions):
         row = head.rows[i] + 1
         raise ValueError(
             f"row {row} ({names.listed(list(cells), 3)}) could be column names or data: "

@@ -194,8 +194,10 @@ def _require_numbers(body: grids.Body, j: int, name: str, parsed: Parsed | None)
     advice = f"read it as missing with --missing={names.argument(cell)}"
     if matches(pa.array([cell]), ANY_NUMBER)[0]:
         advice = "name the decimal mark with --decimal"
-    elif body.titles is None and i == 0:
-        advice = f"pass --header-row {row} if that row names the columns"
+    elif i < 3 and parsed.words.sum() == 1 and (body.titles is None or i == 0):
+        advice += f", pass --header-row {row} if that row names the columns"
+    elif i + 1 == len(body.rows) > 1:
+        advice += f", end the data with --last-row {row - 1}"
     raise ValueError(
         f"row {row}, column {names.shown(name)} holds {names.shown(cell)}, which isn't a number: "
         f"correct it, {advice}, or fit with --ignore {names.argument(name)}"

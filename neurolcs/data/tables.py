@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from neurolcs.data import limits
@@ -94,22 +95,29 @@ def _read_body(
 def _read_parquet(path: Path) -> Body:
     import pyarrow.parquet
 
-    with path.open("rb") as stream:
+    with pa.OSFile(os.fspath(path)) as stream:  # a Python file can abort Arrow's threads at exit
         with limits.opening("Parquet"):
             file = pyarrow.parquet.ParquetFile(stream)
         limits.require_shape(file.metadata.num_rows, file.metadata.num_columns)
         with limits.opening("Parquet"):
             table = file.read()
             table.validate(full=True)
-            index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-            columns = [_plain(column) for column in table.columns]
+            from_pandas = table.schema.pandas_metadata or {}
+            types = {c["field_name"]: c["numpy_type"] for c in from_pandas.get("columns", [])}
+            pairs = zip(table.column_names, table.columns, strict=True)
+            columns = [_plain(column, types.get(name, "")) for name, column in pairs]
+    index = from_pandas.get("index_columns", [])
     if not len(table):
         raise ValueError("it has no rows of data")
     titles = [name.strip() for name in table.column_names]
     return Body(titles, columns, np.arange(len(table)), np.zeros(len(table), bool), index=index)
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+def _plain(column: pa.ChunkedArray, pandas_type: str) -> pa.ChunkedArray:
+    if pandas_type.startswith("period"):  # stored as integers, which would pass for a feature
+        ordinals = np.asarray(column.cast(pa.int64()).fill_null(pd.NaT.value))
+        periods = pd.arrays.PeriodArray(ordinals, dtype=pandas_type)
+        return pa.chunked_array([periods.to_timestamp().to_numpy()])
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column
