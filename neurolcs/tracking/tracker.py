@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import time
 import weakref
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,6 +27,7 @@ class Tracker:
     def __init__(self, folder: Path, purge_step: int | None = None) -> None:
         self.folder = folder
         self._purge_step = purge_step
+        self._last_due = -math.inf
         self._writer: SummaryWriter | None = None
 
     @classmethod
@@ -61,6 +63,13 @@ class Tracker:
             self._purge_step = None
             weakref.finalize(self, self._writer.close)
         return self._writer
+
+    def is_due(self, seconds: float) -> bool:
+        """True at most once in `seconds`: for entries that are costly to log."""
+        if abs(time.monotonic() - self._last_due) < seconds:
+            return False
+        self._last_due = time.monotonic()
+        return True
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         """Log the finite ones among `values`."""

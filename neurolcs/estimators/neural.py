@@ -1,0 +1,229 @@
+"""What the neural estimators share: scaling, the course of a fit, its log, and saving."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
+
+from neurolcs.estimators.base import Callback, Model, Progress
+from neurolcs.estimators.inputs import as_table, unstream
+from neurolcs.estimators.journal import Journal
+from neurolcs.neural.draws import Draws
+from neurolcs.neural.rows import Rows, Table, gather
+from neurolcs.neural.scaling import ColumnStatistics, Scaling
+from neurolcs.neural.settings import Settings
+from neurolcs.resources import resolve_device
+
+_WARM_UP_ROWS = 32  # a stream's scale is not fixed on fewer
+_FIXED_BY_FIT = ("algorithm", "n_components", "n_rules", "target_error")
+
+
+class NeuralModel(Model):
+    """Subclasses give the four methods below and their public methods."""
+
+    _core: Any  #: learns from scaled rows and answers for them; see `Autoencoder`
+    _scaling: Scaling
+    _early: tuple[NDArray[Any], Any] | None = None  #: a stream's first few rows and targets
+
+    def _settings(self, n_features: int) -> Settings:
+        """The parameters, checked."""
+        raise NotImplementedError
+
+    def _core_class(self, settings: Settings) -> Any:
+        raise NotImplementedError
+
+    def _targets(self, y: Any, table: Table) -> NDArray[Any] | None:
+        """`y`, checked, as the core takes it."""
+        raise NotImplementedError
+
+    def _scale_mode(self) -> str:
+        raise NotImplementedError
+
+    def _log_pictures(self, table: Table, y: Any, final: bool) -> None:
+        """Log whatever needs rows to show."""
+
+    @property
+    def n_rules_(self) -> int:
+        return len(self._core.rules)
+
+    @property
+    def n_steps_(self) -> int:
+        return int(self._core.steps)
+
+    @property
+    def scale_mode_(self) -> str:
+        return self._scaling.mode
+
+    @property
+    def rules_(self) -> dict[str, Tensor]:
+        """The population: named tensors that share their first axis, on the model's device."""
+        return dict(vars(self._core.rules))
+
+    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
+        """Learn from `X`, (n, I): an array, memory map, DataFrame, tensor, sparse matrix,
+        DataLoader or iterator of batches. NaN is a missing value.
+
+        `callback(progress)` is called after each round, when the model can be used and saved.
+        """
+        with self._unchanged_on_error():
+            X, y = unstream(X, y)
+            table = as_table(self, X, reset=True)
+            self._settings(table.n_columns)
+            rows = self._begin(table, self._targets(y, table), stream=False)
+            self._start_log()
+        return self._train(rows, y, callback)
+
+    def resume(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
+        """Finish a fit that was saved by its callback, given the same data."""
+        X, y = unstream(X, y)
+        table = self._table(X)
+        if not self._core.is_fitting:
+            raise ValueError("this model's fit has finished; use partial_fit to train it further")
+        again = ColumnStatistics(self._blocks(table), table.n_columns).scaling(self._scaling.mode)
+        if not all(map(np.array_equal, asdict(again).values(), asdict(self._scaling).values())):
+            raise ValueError("X is not the data that the interrupted fit was given")
+        rows = self._rows(table, self._targets(y, table))
+        self._start_log(resume_at=self.n_steps_)
+        return self._train(rows, y, callback)
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from each row of `X` once. The first call fixes the scale and the rule count."""
+        with self._unchanged_on_error():
+            X, y = unstream(X, y)
+            rows = self._stream_rows(X, y)
+            self._continue_log()
+        journal, first = self._journal(rows, y), self.n_steps_ == 0
+        for _ in self._core.learn(rows):
+            journal.record_stream()
+        journal.close(final=first and len(rows) >= _WARM_UP_ROWS)
+        return self
+
+    def describe_rules(self) -> pd.DataFrame:
+        """One row for each rule, indexed by its number. docs/api.md lists the columns."""
+        check_is_fitted(self)
+        columns = {name: column.cpu().numpy() for name, column in self._core.describe().items()}
+        return pd.DataFrame(columns, copy=True).rename_axis("rule")
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_core")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    @contextmanager
+    def _unchanged_on_error(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    def _begin(self, table: Table, targets: Any, *, stream: bool) -> Rows:
+        """Start a new model on `table`."""
+        settings, device = self._settings(table.n_columns), resolve_device(self.device)
+        draws = Draws(self._draw_seed(), device)
+        blocks = table.blocks(allow_missing=settings.algorithm != "paper")
+        statistics = ColumnStatistics(blocks, table.n_columns)
+        self._scaling = statistics.scaling(self._scale_mode())
+        rows = Rows(table, self._scaling, device, statistics.has_missing, targets)
+        self._core = self._core_class(settings).begin(rows, settings, draws, stream=stream)
+        self._early = None
+        return rows
+
+    def _rows(self, table: Table, targets: Any) -> Rows:
+        """More rows for the model that there is, all checked before any is learnt from."""
+        has_missing = False
+        for block in self._blocks(table):
+            has_missing |= bool(np.isnan(block).any())
+        return Rows(table, self._scaling, self._core.draws.device, has_missing, targets)
+
+    def _stream_rows(self, X: Any, y: Any) -> Rows:
+        """The rows for a `partial_fit`. Until a few have come, the model restarts on them all."""
+        fitted = self.__sklearn_is_fitted__()
+        table = as_table(self, X, reset=not fitted)
+        settings, targets = self._settings(table.n_columns), self._targets(y, table)
+        if fitted and self._early is None:
+            for name in _FIXED_BY_FIT:
+                if getattr(settings, name) != getattr(self._core.settings, name):
+                    raise ValueError(f"{name} can't change between calls; use fit to start again")
+            rows = self._rows(table, targets)
+            self._core.configure(settings)
+            return rows
+        if self._early is not None:
+            table = Table(np.concatenate([self._early[0], *self._blocks(table)]), table.names)
+            targets = None if targets is None else np.concatenate([self._early[1], targets])
+        rows = self._begin(table, targets, stream=True)
+        if table.n_rows < _WARM_UP_ROWS and settings.algorithm != "paper":
+            unknown = np.full(table.n_rows, -1)
+            self._early = table.read(slice(None)), unknown if targets is None else targets
+        return rows
+
+    def _train(self, rows: Rows, y: Any, callback: Callback | None) -> Self:
+        journal = self._journal(rows, y)
+        for fraction in self._core.fit(rows):
+            metrics = journal.record()
+            if callback is not None:
+                callback(Progress(self.n_steps_, fraction, metrics))
+        journal.close(final=True)
+        return self
+
+    def _journal(self, rows: Rows, y: Any) -> Journal:
+        return Journal(self._core, self._tracker, partial(self._log_pictures, rows.table, y))
+
+    def _blocks(self, table: Table) -> Iterator[NDArray[np.float64]]:
+        return table.blocks(allow_missing=self._core.settings.algorithm != "paper")
+
+    def _table(self, X: Any) -> Table:
+        check_is_fitted(self)
+        return as_table(self, unstream(X)[0], reset=False)
+
+    def _batches(self, table: Table) -> Iterator[Tensor]:
+        """Scaled rows on the device: float32 for float32 input, and otherwise float64."""
+        dtype = torch.float32 if table.data.dtype == np.float32 else torch.float64
+        for block in self._blocks(table):
+            yield torch.from_numpy(self._scaling.apply(block)).to(self._core.draws.device, dtype)
+
+    def _map(self, table: Table, function: Callable[[Tensor], Tensor]) -> NDArray[Any]:
+        """`function` of every scaled batch of `table`, as one array."""
+        return gather((function(x).cpu().numpy() for x in self._batches(table)), table.n_rows)
+
+    def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        core, tensors = self._core.export()
+        names = getattr(self, "feature_names_in_", None)
+        state = {
+            "core": core,
+            "settings": asdict(self._core.settings),
+            "seed": self._core.draws.seed,
+            "scale_mode": self._scaling.mode,
+            "feature_names": None if names is None else list(names),
+        }
+        arrays = {"scale.offset": self._scaling.offset, "scale.unit": self._scaling.unit}
+        if self._early is not None:
+            arrays |= {"early.rows": self._early[0], "early.targets": self._early[1]}
+        return state, tensors | {name: torch.tensor(array) for name, array in arrays.items()}
+
+    def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        offset, unit = tensors["scale.offset"].numpy(), tensors["scale.unit"].numpy()
+        self._scaling = Scaling(state["scale_mode"], offset, unit)
+        self.n_features_in_ = len(offset)
+        if state["feature_names"] is not None:
+            self.feature_names_in_ = np.array(state["feature_names"], dtype=object)
+        if "early.rows" in tensors:
+            self._early = tensors["early.rows"].numpy(), tensors["early.targets"].numpy()
+        draws, settings = (
+            Draws(state["seed"], resolve_device(self.device)),
+            Settings(**state["settings"]),
+        )
+        self._core = self._core_class(settings).restore(state["core"], tensors, settings, draws)

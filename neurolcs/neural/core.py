@@ -1,0 +1,182 @@
+"""A learner through its life: a fit or a stream, its counts, and its saved state."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural import missing, sizing, structure
+from neurolcs.neural.draws import Draws
+from neurolcs.neural.learner import TOTALS, Learner
+from neurolcs.neural.network import Network
+from neurolcs.neural.population import prefixed, section
+from neurolcs.neural.rows import Rows
+from neurolcs.neural.rules import Rules
+from neurolcs.neural.schedule import Schedule, Stage
+from neurolcs.neural.settings import Settings
+
+_LONGEST_MEMORY = 32  # horizons; a stream's weights recall no more
+_SCALARS = ("now", "memory", "price")
+
+
+class Core:
+    """Rows going in and out are scaled. `stage` is None except during a fit."""
+
+    learner_class = Learner
+    n_general = 1
+
+    def __init__(self, learner: Learner, stage: Stage | None) -> None:
+        self.learner, self.stage = learner, stage
+        self.capacity = len(learner.rules)  #: the population's size before any were shed
+        self._schedule: Schedule | None = None  # handed from `begin` to the first call
+        self._networks: dict[torch.dtype, Network] = {}
+
+    @property
+    def rules(self) -> Rules:
+        return self.learner.rules
+
+    @property
+    def settings(self) -> Settings:
+        return self.learner.settings
+
+    @property
+    def draws(self) -> Draws:
+        return self.learner.draws
+
+    @property
+    def steps(self) -> int:
+        return int(self.learner.now)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.rules.centre.shape[1]
+
+    @property
+    def is_fitting(self) -> bool:
+        return self.stage is not None
+
+    @property
+    def held_out_error(self) -> float | None:
+        return None if self.stage is None or self.stage.settled else self.stage.held_out_error
+
+    @classmethod
+    def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
+        """Cover `rows`. `fit` goes on from here, or for a `stream`, `learn` does."""
+        schedule = Schedule(rows, settings, draws, stream=stream)
+        core = cls(schedule.start(), None if stream else Stage())
+        core._schedule = schedule
+        return core
+
+    def configure(self, settings: Settings) -> None:
+        self.learner.settings, self.stage = settings, None
+
+    def fit(self, rows: Rows) -> Iterator[float]:
+        """Train to the end, yielding the share done at moments when the state is whole."""
+        stage = self.stage or Stage()
+        schedule = self._schedule or Schedule(rows, self.settings, self.draws)
+        self._schedule = None
+        if stage.rounds == 0:
+            yield 0.0
+        while not schedule.is_finished(stage):
+            schedule.advance(self.learner, stage)
+            self._networks.clear()
+            yield schedule.fraction(stage)
+        self._finish(schedule)
+        self.stage = None
+
+    def learn(self, rows: Rows) -> Iterator[None]:
+        """One pass over more rows of a stream."""
+        schedule, self._schedule = self._schedule, None
+        self.draws.restart(3, self.steps)
+        order = self.draws.permutation(len(rows))
+        sample = order[: sizing.sample_size(rows.table.n_columns, self.settings.n_components)]
+        if schedule is None:
+            self._continue(rows, order, sample)
+        else:
+            self._pass(rows, order, self.complete(rows.take(sample)))
+            self._finish(schedule)
+        yield
+
+    def network(self, dtype: torch.dtype) -> Network:
+        if dtype not in self._networks:
+            self._networks[dtype] = self.learner.network(dtype)
+        return self._networks[dtype]
+
+    def complete(self, x: Tensor) -> Tensor:
+        return missing.complete_where_needed(self.network(x.dtype), x)
+
+    def match(self, x: Tensor) -> Tensor:
+        return self.network(x.dtype).match(self.complete(x))
+
+    def describe(self) -> dict[str, Tensor]:
+        rules = self.rules
+        columns = rules.statistics() | {
+            "error": rules.error / self.n_outputs,
+            "n_hidden": rules.width,
+            "experience": rules.experience,
+            "usefulness": rules.usefulness / self.n_outputs,
+        }
+        return {name: column[rules.width > 0] for name, column in columns.items()}
+
+    def read_totals(self) -> dict[str, float]:
+        """What training has counted since the last call."""
+        totals = dict(zip(TOTALS, self.learner.totals.tolist(), strict=True))
+        self.learner.totals.zero_()
+        return totals
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        state = {name: getattr(self.learner, name).item() for name in _SCALARS} | {
+            "horizon": self.learner.horizon,
+            "capacity": self.capacity,
+            "stage": self.stage and asdict(self.stage),
+        }
+        return state, prefixed(rules=self.rules)
+
+    @classmethod
+    def restore(
+        cls, state: dict[str, Any], tensors: dict[str, Tensor], settings: Settings, draws: Draws
+    ) -> Self:
+        rules = Rules(**section(tensors, "rules", draws.device))
+        learner = Learner(rules, state["horizon"], settings, draws)
+        for name in _SCALARS:
+            getattr(learner, name).fill_(state[name])
+        core = cls(learner, state["stage"] and Stage(**state["stage"]))
+        core.capacity = state["capacity"]
+        return core
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_networks": {}}
+
+    def _finish(self, schedule: Schedule) -> Tensor:
+        """End a fit, or a stream's first call. Returns the schedule's sample, completed."""
+        self.learner.drop_shed()
+        x = schedule.finish(self.learner)
+        self._networks.clear()
+        return x
+
+    def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
+        """A stream's later call."""
+        self._pass(rows, order, self.complete(rows.take(sample)))
+
+    def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
+        learner, settings = self.learner, self.settings
+        learner.restore_places(self.capacity)
+        for index in order.split(
+            sizing.batch_size(len(rows), pool.shape[1], settings, pool.device)
+        ):
+            learner.memory.copy_(
+                learner.now.clamp(learner.horizon, _LONGEST_MEMORY * learner.horizon)
+            )
+            x = rows.take(index)
+            if settings.target_error is not None and self.steps:
+                error = missing.best_rules(learner.network(), x).error.mean()
+                gain = min(1.0, 2 * len(x) / learner.horizon)
+                structure.steer(
+                    learner.price, error, settings.target_error, learner.variance(), gain
+                )
+            unmatched = learner.step(x, pool, gaps=rows.has_missing, breed=settings.evolve)
+            learner.cover_rows(x[unmatched].nan_to_num(0.0), pool)
+        learner.drop_shed()
+        self._networks.clear()

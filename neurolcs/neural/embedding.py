@@ -1,0 +1,129 @@
+"""One coordinate system for all rules: a linear map from the niche code, and a way back."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from neurolcs.neural.alignment import Goals, align, find_neighbours
+from neurolcs.neural.draws import Draws
+from neurolcs.neural.network import Network
+from neurolcs.neural.niche_code import NicheCode
+from neurolcs.neural.niches import Pairs, blend
+from neurolcs.neural.rules import GENERAL, TINY, Rules
+
+STEPS, STEP_SIZE = 150, 0.4
+SKIP = 0.1
+_FEWEST_ROWS = 32  # to look for neighbours among
+
+
+@dataclass
+class Embedding:
+    """Maps for all N rules; or for the general rule alone, M = 1, which makes it PCA."""
+
+    maps: Tensor  #: (M, H + 1, H) from a rule's (code, 1) to the embedding
+    anchors: Tensor  #: (M, H) where each rule's centre lies in the embedding
+    returns: Tensor  #: (M, H, H) from an offset from that anchor back to the rule's code
+
+    @property
+    def is_linear(self) -> bool:
+        return len(self.maps) == 1
+
+    @classmethod
+    def pca(cls, rules: Rules) -> "Embedding":
+        identity = torch.eye(rules.axes.shape[1], device=rules.axes.device)
+        return cls(pad(identity, (0, 0, 0, 1))[None], 0 * identity[:1], identity[None])
+
+    @classmethod
+    def fit(cls, network: Network, x: Tensor, labels: Tensor | None, draws: Draws) -> "Embedding":
+        """Align the rules on the sample `x`, (B, I), or keep to PCA if neighbours tell no more."""
+        rules, pca = network.rules, cls.pca(network.rules)
+        neighbours = find_neighbours(x, draws) if len(x) >= _FEWEST_ROWS else None
+        if neighbours is not None and not _neighbours_help(rules, x, neighbours):
+            neighbours = None
+        if neighbours is None and labels is None:
+            return pca
+        maps = x.new_zeros(len(rules), network.n_hidden + 1, network.n_hidden)
+        maps[GENERAL] = pca.maps[0] * 2 * (rules.spread[GENERAL, 0] + TINY).rsqrt()
+        embedding = cls(maps, 0 * maps[:, -1], 0 * maps[:, :-1])
+        code = NicheCode.of(network, x)
+        step_size = STEP_SIZE * _step_sizes(rules)
+        if neighbours is None:  # labels alone: mostly a linear map, as niches mean little
+            step_size[GENERAL + 1 :] *= 0.02
+        align(maps, step_size, code, Goals(neighbours, labels), STEPS, draws)
+        embedding._fit_way_back(network, code)
+        return embedding
+
+    def embed(self, network: Network, x: Tensor) -> Tensor:
+        """(B, H) from (B, I)."""
+        return NicheCode.of(network, x, specialised=not self.is_linear).times(self.maps)
+
+    def invert(self, network: Network, z: Tensor) -> Tensor:
+        """(B, I) from (B, H): the mixed outputs of the rules anchored nearest to each point."""
+        z = z[:, : network.n_hidden]
+        anchors, returns = self.anchors.to(z.dtype), self.returns.to(z.dtype)
+        distance = torch.cdist(z, anchors, compute_mode="donot_use_mm_for_euclid_dist")
+        if not self.is_linear:
+            distance.masked_fill_(~network.rules.specialised(), torch.inf)
+        distance, rule = distance.topk(min(4, len(anchors)), largest=False)
+        share = (-2 * distance.clamp(1e-9, 1e30).log()).softmax(1)
+        code = ((z[:, None] - anchors[rule])[..., None, :] @ returns[rule])[..., 0, :]
+        return network.decode(rule, code, share)
+
+    def follow(self, before: Rules, after: Rules, origin: Tensor) -> "Embedding":
+        """The same coordinates for `after`, whose rules descend from `origin`, (N,), `before`."""
+        origin = origin[: len(self.maps)] if self.is_linear else origin
+        axes, maps = before.axes[origin], self.maps[origin]
+        turn = after.axes[: len(origin)] @ axes.mT
+        moved = (after.centre[: len(origin)] - before.centre[origin])[:, None] @ axes.mT
+        linear, offset = turn @ maps[:, :-1], maps[:, -1:] + moved @ maps[:, :-1]
+        if self.is_linear:  # the nearest rotation, so that it stays PCA
+            left, _, right = torch.linalg.svd(linear)
+            return Embedding(torch.cat([left @ right, offset], 1), offset[:, 0], (left @ right).mT)
+        returns = self.returns[origin] @ turn.mT
+        return Embedding(torch.cat([linear, offset], 1), self.anchors[origin], returns)
+
+    def refine(self, network: Network, x: Tensor, goals: Goals, draws: Draws) -> None:
+        """Adjust the maps to the rows `x` while they keep to `goals.places`."""
+        if len(x) >= _FEWEST_ROWS:
+            goals.neighbours = find_neighbours(x, draws)
+        code = NicheCode.of(network, x)
+        step_size = STEP_SIZE / 2 * _step_sizes(network.rules)
+        step_size[GENERAL] = 0  # it would move the rows that this batch does not show
+        align(self.maps, step_size, code, goals, 20, draws)
+        self._fit_way_back(network, code)
+
+    def _fit_way_back(self, network: Network, code: NicheCode) -> None:
+        """Ridge regression of each rule's code on the embedding, shrunk to what it had."""
+        self.anchors = self.embed(network, network.rules.centre)
+        offset = code.times(self.maps)[:, None] - self.anchors[code.rule]
+        pairs = Pairs(code.rule, len(self.maps))
+        scatter = pairs.outer(offset, offset, code.share)
+        cross = pairs.outer(offset, code.code, code.share)
+        size = scatter.diagonal(dim1=1, dim2=2).mean(1)
+        ridge = (0.1 * size + size / (pairs.total(code.share) + 0.1) + 1e-6)[:, None, None]
+        scatter += ridge * torch.eye(network.n_hidden, device=ridge.device)
+        self.returns = torch.linalg.solve_ex(scatter, cross + ridge * self.returns).result
+
+
+def _neighbours_help(rules: Rules, x: Tensor, neighbours: Tensor) -> bool:
+    """Whether the mean of a row's neighbours predicts it clearly better than PCA does."""
+    x0, neighbours = x[:2048], neighbours[:2048, :10]
+    guess = blend(
+        x, neighbours, torch.full_like(neighbours, 1 / neighbours.shape[1], dtype=x.dtype)
+    )
+    ratio = (guess - x0).square().sum(1).mean() / (rules.error[GENERAL] + TINY)
+    import os
+
+    if os.environ.get("FORCE"):
+        print(f"[{float(ratio):.2f}]", end="")
+        return os.environ["FORCE"] == "1"
+    return len(rules) > 1 and bool(ratio < 0.9)
+
+
+def _step_sizes(rules: Rules) -> Tensor:
+    """(N, H + 1): a code's weights step in units of its niche's radius."""
+    sizes = pad((0.5 / rules.radius())[:, None].expand_as(rules.spread), (0, 1), value=1.0)
+    sizes[GENERAL] *= SKIP
+    return sizes

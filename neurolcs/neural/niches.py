@@ -1,0 +1,64 @@
+"""Which rules answer for which rows, and sums over those pairs in either direction."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+@dataclass
+class Niches:
+    """For each of B rows, its K best matching rules, best first."""
+
+    rule: Tensor  #: (B, K) int64
+    code: Tensor  #: (B, K, H) hidden activations
+    error: Tensor  #: (B, K) squared error, summed over the outputs
+    cost: Tensor  #: (B, K) what they were ranked by
+    matches: Tensor  #: (B, K) bool, False in the places that too small a match set leaves over
+    match_set_size: Tensor  #: (B,)
+
+    def first(self, k: int) -> "Niches":
+        return Niches(**{n: t[:, :k] if t.ndim > 1 else t for n, t in vars(self).items()})
+
+    def rows(self, index: Tensor | slice) -> "Niches":
+        return Niches(**{name: tensor[index] for name, tensor in vars(self).items()})
+
+    @staticmethod
+    def join(parts: list["Niches"]) -> "Niches":
+        if len(parts) == 1:
+            return parts[0]
+        return Niches(**{n: torch.cat([getattr(p, n) for p in parts]) for n in vars(parts[0])})
+
+
+def blend(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
+    """For each row b, the sum over k of weights[b, k] * table[index[b, k]]: (B, D)."""
+    return embedding_bag(index, table, per_sample_weights=weights, mode="sum")
+
+
+class Pairs:
+    """The (row, rule) pairs of `rule`, (B, K), grouped by rule.
+
+    Unlike `index_add`, these sums are deterministic on every device.
+    """
+
+    def __init__(self, rule: Tensor, n_rules: int) -> None:
+        grouped, self.order = rule.flatten().sort(stable=True)
+        self.row = self.order // rule.shape[1]
+        self.starts = torch.searchsorted(grouped, torch.arange(n_rules, device=rule.device))
+
+    def sum(self, values: Tensor, weights: Tensor) -> Tensor:
+        """Each rule's sum of `weights`, (B, K), times `values`, (B, D) or (B, K, D): (N, D)."""
+        index = self.row if values.ndim == 2 else self.order
+        ordered = weights.flatten().index_select(0, self.order)
+        table = values.flatten(0, -2).contiguous()
+        return embedding_bag(index, table, self.starts, mode="sum", per_sample_weights=ordered)
+
+    def total(self, values: Tensor) -> Tensor:
+        """Each rule's sum of `values`, (B, K): (N,)."""
+        return self.sum(torch.ones_like(values[:, :1]), values)[:, 0]
+
+    def outer(self, left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
+        """Each rule's weighted sum of `left`, (B, K, H), times `right`, as in `sum`: (N, H, D)."""
+        right = right.contiguous()
+        return torch.stack([self.sum(right, weights * column) for column in left.unbind(-1)], 1)

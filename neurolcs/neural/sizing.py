@@ -1,0 +1,48 @@
+"""How many rules and rows to work with, and whether they fit in memory."""
+
+import torch
+
+from neurolcs.neural.settings import Settings
+from neurolcs.resources import require_memory
+
+MOST_RULES = 2048
+_MOST_WEIGHTS = 3 * 2**20  # bounds the cost of a row
+SMALL_TABLE = 1000  #: rows; below this a model may be larger than its data
+
+
+def count_rules(n_rows: int, n_inputs: int, settings: Settings) -> int:
+    """As many as keep the model smaller than its data and a row cheap."""
+    if settings.n_rules is not None:
+        return settings.n_rules
+    n_hidden = min(settings.n_components, n_inputs)
+    weights = (n_hidden + 1) * n_inputs
+    numbers = weights + 3 * n_hidden + 8 + 2 * n_hidden * (n_hidden + 1)
+    count = min((n_rows - 4) * n_inputs // numbers, max(_MOST_WEIGHTS // weights, 32), MOST_RULES)
+    return max(count, 1 if n_rows >= SMALL_TABLE else min(32, n_rows))
+
+
+def sample_size(n_inputs: int, n_hidden: int) -> int:
+    """The most rows to search for neighbours, and to align on. Nothing else is quadratic."""
+    return max(256, min(2**14, 2**24 // n_inputs, 2**23 // min(n_hidden, n_inputs) ** 2))
+
+
+def batch_size(n_rows: int, n_inputs: int, settings: Settings, device: torch.device) -> int:
+    if settings.batch_size is not None:
+        return min(settings.batch_size, n_rows)
+    largest = 4096 if device.type == "cuda" else max(64, min(1024, 2**22 // n_inputs))
+    return min(n_rows, largest)
+
+
+def check_memory(
+    n_rules: int, n_inputs: int, batch: int, settings: Settings, device: torch.device
+) -> None:
+    """Refuse a population whose training would not fit."""
+    n_hidden = min(settings.n_components, n_inputs)
+    per_rule = 8 * (n_hidden + 1) * (n_inputs + n_hidden) + 1000 * (n_hidden + 2)
+    per_row = 30 * n_inputs + 100 * (n_hidden + 1)
+    require_memory(
+        4 * (n_rules * per_rule + batch * per_row + 3 * sample_size(n_inputs, n_hidden) * n_inputs),
+        f"training {n_rules:,} rules of {n_hidden} hidden nodes on {n_inputs:,} columns",
+        "lower n_rules, n_components or batch_size",
+        device,
+    )
