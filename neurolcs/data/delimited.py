@@ -124,7 +124,7 @@ def _find_separator(head: list[str]) -> str:
         if width > 1:
             cells = [cell for row in rows if len(row) == width for cell in row]
             cells = trimmed(pa.array(cells, pa.string()))
-            numbers = cells.filter(matches(cells, ANY_NUMBER)).to_pylist()
+            numbers = cells.filter(pa.array(matches(cells, ANY_NUMBER))).to_pylist()
             score = float(sum(map(len, numbers)))
             # Spaces also occur inside text, so beside text they are the last resort.
             last_resort = separator == " " and len(numbers) < len(cells)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -99,7 +100,7 @@ def _blank_rows(columns: list[Cells]) -> Mask:
     for column in columns:
         if not blank.any():
             break
-        blank[blank] = to_mask(pc.equal(trimmed(column.filter(blank)), ""))
+        blank[blank] = to_mask(pc.equal(trimmed(column.filter(pa.array(blank))), ""))
     return blank
 
 

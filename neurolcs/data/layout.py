@@ -210,7 +210,7 @@ def why_not_numeric(cells: Cells, parsed: Parsed) -> str | None:
     numbers = ~np.isnan(parsed.values)
     if not parsed.words.any():
         return None if numbers.any() else "empty"
-    words = cells.filter(parsed.words)
+    words = cells.filter(pa.array(parsed.words))
     if numbers.sum() >= len(words):
         return None
     if len(np.unique(parsed.values[numbers])) > pc.count_distinct(words).as_py():

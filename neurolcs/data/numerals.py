@@ -98,7 +98,9 @@ def _parse_spelled(cells: Cells, decimal: str | None, missing: Sequence[str]) ->
         values[true], values[false] = 1, 0
         return Parsed(values, present & ~true & ~false)
     grouping = "." if decimal == "," else ","
-    bare = pc.replace_substring_regex(cells.filter(numbers), f"[+{grouping}{_SPACERS}]", "")
+    bare = pc.replace_substring_regex(
+        cells.filter(pa.array(numbers)), f"[+{grouping}{_SPACERS}]", ""
+    )
     bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), "−", "-")
     values[numbers] = np.asarray(bare.cast(pa.float64()))
     return Parsed(values, present & ~numbers)

@@ -1,5 +1,6 @@
 """Sharing a table's columns out between the features, the label and those set aside."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -35,8 +36,10 @@ def to_labels(cells: Cells, decimal: str | None = None) -> NDArray[Any]:
     values, words = parse(cells, decimal)
     too_long = (np.abs(values) >= 2**53).any()
     if words.any() or too_long or layout.has_leading_zeros(cells):
-        text = pc.utf8_normalize(trimmed(cells.cast(pa.large_string())), "NFC")
-        return np.asarray(text, dtype=object)
+        codes, classes = pd.factorize(np.asarray(trimmed(cells.cast(pa.large_string()))))
+        return np.array([unicodedata.normalize("NFC", name) for name in classes], object).take(
+            codes
+        )
     return values.astype(np.int64) if (values == np.floor(values)).all() else values
 
 
@@ -101,7 +104,9 @@ def select(
     if body.blank.any() and (options.blank_rows or ("skip" if aside else "keep")) == "skip":
         kept, count = ~body.blank, names.counted(int(body.blank.sum()), "blank row")
         values = values[kept]
-        body = replace(body, columns=[c.filter(kept) for c in body.columns], rows=body.rows[kept])
+        body = replace(
+            body, columns=[c.filter(pa.array(kept)) for c in body.columns], rows=body.rows[kept]
+        )
         notes.append(f"skipped {count} (--blank-rows keep reads them as missing)")
     elif body.blank.any():
         notes.append("read blank rows as missing (--blank-rows skip leaves them out)")
@@ -167,7 +172,10 @@ def _judge(body: grids.Body, j: int, title: str, parsed: Parsed | None, keep: bo
         return "dates or times" if pa.types.is_temporal(cells.type) else "not numbers"
     if body.blank.any():
         kept = ~body.blank
-        cells, parsed = cells.filter(kept), Parsed(parsed.values[kept], parsed.words[kept])
+        cells, parsed = (
+            cells.filter(pa.array(kept)),
+            Parsed(parsed.values[kept], parsed.words[kept]),
+        )
     return layout.why_not_numeric(cells, parsed) or layout.why_not_a_measure(
         title, cells, parsed.values
     )
