@@ -37,9 +37,8 @@ def to_labels(cells: Cells, decimal: str | None = None) -> NDArray[Any]:
     too_long = (np.abs(values) >= 2**53).any()
     if words.any() or too_long or layout.has_leading_zeros(cells):
         codes, classes = pd.factorize(np.asarray(trimmed(cells.cast(pa.large_string()))))
-        return np.array([unicodedata.normalize("NFC", name) for name in classes], object).take(
-            codes
-        )
+        composed = [unicodedata.normalize("NFC", name) for name in classes]
+        return np.asarray(np.array(composed, dtype=object)[codes])
     return values.astype(np.int64) if (values == np.floor(values)).all() else values
 
 
