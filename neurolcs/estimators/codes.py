@@ -13,7 +13,7 @@ from torch.nn.functional import pad
 from neurolcs.estimators.inputs import as_array
 from neurolcs.neural.niche_code import NicheCode
 
-_GAIN = 3.0  # suits the default regularisation of scikit-learn's linear models
+_GAIN = 4.0  # suits the default regularisation of scikit-learn's linear models
 
 
 def check_codes(name: str, codes: Any, width: int, *, accept_sparse: Any = False) -> Any:

@@ -29,7 +29,7 @@ class Journal:
         self._since, self._step = now, core.steps
         if totals["rows"] == 0:
             return {}
-        if core.held_out_error is not None:
+        if core.is_validating:
             scalars["error/held_out"] = core.held_out_error
         if self.tracker is not None:
             self.tracker.scalars(core.steps, scalars | {"speed/rows_per_second": rate})

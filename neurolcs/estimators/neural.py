@@ -16,6 +16,7 @@ from torch import Tensor
 from neurolcs.estimators.base import Callback, Model, Progress
 from neurolcs.estimators.inputs import as_table, unstream
 from neurolcs.estimators.journal import Journal
+from neurolcs.neural import ranks
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.rows import Rows, Table, gather
 from neurolcs.neural.scaling import ColumnStatistics, Scaling
@@ -133,7 +134,8 @@ class NeuralModel(Model):
     def _begin(self, table: Table, targets: Any, *, stream: bool) -> Rows:
         """Start a new model on `table`."""
         settings, device = self._settings(table.n_columns), resolve_device(self.device)
-        draws = Draws(self._draw_seed(), device)
+        seed = self._draw_seed()
+        draws = Draws(ranks.shared_seed(seed, device) if settings.distributed else seed, device)
         blocks = table.blocks(allow_missing=settings.algorithm != "paper")
         statistics = ColumnStatistics(blocks, table.n_columns)
         self._scaling = statistics.scaling(self._scale_mode())
@@ -178,6 +180,10 @@ class NeuralModel(Model):
                 callback(Progress(self.n_steps_, fraction, metrics))
         journal.close(final=True)
         return self
+
+    def _start_log(self, resume_at: int | None = None) -> None:
+        if not self._core.settings.distributed or ranks.is_first():
+            super()._start_log(resume_at)
 
     def _journal(self, rows: Rows, y: Any) -> Journal:
         return Journal(self._core, self._tracker, partial(self._log_pictures, rows.table, y))

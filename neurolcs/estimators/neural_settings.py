@@ -27,7 +27,7 @@ _RANGES: dict[str, dict[str, Any]] = {
     "validation_fraction": {"low": 0, "high": 0.5},
     "tolerance": {"low": 0, "high": 1},
     "patience": {"low": 1, "integer": True},
-    "ga_threshold": {"low": 0, "also": _AUTO},
+    "ga_threshold": {"low": 0},
     "mutation_rate": {"low": 0, "high": 1, "also": _AUTO},
     "mutation_size": {"low": 0, "high": 1000},
     "fitness_exponent": {"low": 0, "high": 1000, "also": _AUTO},

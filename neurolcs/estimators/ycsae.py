@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from neurolcs.estimators import codes
 from neurolcs.estimators.base import LogDir, RandomState
 from neurolcs.estimators.checks import check_choice, check_number
-from neurolcs.estimators.inputs import as_array, class_indices
+from neurolcs.estimators.inputs import as_array, class_indices, unstream
 from neurolcs.estimators.neural import NeuralModel
 from neurolcs.estimators.neural_settings import PAPER, learner_settings
 from neurolcs.neural.autoencoder import Autoencoder
@@ -56,7 +56,7 @@ class YCSAE(TransformerMixin, NeuralModel):
         the share `tolerance` in `patience` rounds. It then learns from them too.
     algorithm : {"default", "paper"}
         See `YCSAE.paper`. "auto" below stands for the chosen algorithm's own constant.
-    ga_threshold : float or "auto"
+    ga_threshold : float
         θ_GA, the mean wait in rows after which the GA runs in a niche.
     mutation_rate, mutation_size : float or "auto", float
         μ and m₀. In the default mode μ is only the first value of each rule's own rate.
@@ -99,7 +99,7 @@ class YCSAE(TransformerMixin, NeuralModel):
         tolerance: float = 0.005,
         patience: int = 2,
         algorithm: str = "default",
-        ga_threshold: float | str = "auto",
+        ga_threshold: float = 25,
         mutation_rate: float | str = "auto",
         mutation_size: float = 0.1,
         fitness_exponent: float | str = "auto",
@@ -174,6 +174,14 @@ class YCSAE(TransformerMixin, NeuralModel):
         code = codes.check_codes("code", code, self._core.settings.n_components)
         rule = codes.check_rules(rule, len(code), self.n_rules_)
         return self._unscale(self._core.decode, rule, code)
+
+    def realign(self, X: Any, y: Any = None) -> Self:
+        """Lay the embedding out afresh on `X`, as after a long stream. The rules don't change."""
+        X, y = unstream(X, y)
+        table = self._table(X)
+        if self._core.settings.algorithm != "paper":
+            self._core.realign(self._rows(table, self._targets(y, table)))
+        return self
 
     def match(self, X: Any) -> NDArray[np.bool_]:
         """(n, N): whether each rule's match output fires for each row."""

@@ -6,15 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag
 
-from neurolcs.neural.covering import nearest_rows, principal_axes
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.niche_code import NicheCode
 from neurolcs.neural.niches import Pairs, blend
 
-NEIGHBOURS, CLOSEST = 30, 6  #: a row is drawn to this many at first, and this many at last
-SEARCH_DIMENSIONS = 48
+CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
 REPULSION = 3.0
-LABEL_WEIGHT = 10.0
+LABEL_WEIGHT = 40.0
 
 
 @dataclass
@@ -25,14 +23,6 @@ class Goals:
     labels: Tensor | None = None  #: (B,) int64 classes to separate, -1 where unknown
     places: Tensor | None = None  #: (B, H) stay at these
     hold: Tensor | None = None  #: (B, 1) how firmly to stay
-
-
-def find_neighbours(x: Tensor, draws: Draws) -> Tensor:
-    """(B, M): each row's nearest others, along the leading principal axes if `x` is wide."""
-    if x.shape[1] > SEARCH_DIMENSIONS:
-        x = x @ principal_axes(x[:2048] - x[:2048].mean(0), SEARCH_DIMENSIONS, draws, 3, 8).T
-    count = max(1, min(NEIGHBOURS, len(x) // 15))
-    return nearest_rows(x, x, count + 1)[:, 1:].contiguous()
 
 
 def align(
@@ -51,7 +41,7 @@ def align(
         gradient = torch.zeros_like(z)
         if goals.neighbours is not None:
             # Wide neighbourhoods and weak repulsion first: clusters form before they separate.
-            progress = 1.0 if goals.places is not None else min(1.0, 1.6 * (step + 1) / steps)
+            progress = 1.0 if goals.places is not None else (step + 1) / steps
             widest = goals.neighbours.shape[1]
             reach = round(widest + (min(CLOSEST, widest) - widest) * progress)
             gradient += _attraction(z, goals.neighbours[:, draws.permutation(reach)[:3]])

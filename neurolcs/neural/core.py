@@ -18,20 +18,20 @@ from neurolcs.neural.schedule import Schedule, Stage
 from neurolcs.neural.settings import Settings
 
 _LONGEST_MEMORY = 32  # horizons; a stream's weights recall no more
-_SCALARS = ("now", "memory", "price")
+_TURNOVER = 4.0  # a stream may change, so its GA may replace rules faster than a fit's
+_SCALARS = ("now", "memory", "price", "held_out_error")
 
 
 class Core:
     """Rows going in and out are scaled. `stage` is None except during a fit."""
 
-    learner_class = Learner
     n_general = 1
 
     def __init__(self, learner: Learner, stage: Stage | None) -> None:
         self.learner, self.stage = learner, stage
         self.capacity = len(learner.rules)  #: the population's size before any were shed
         self._schedule: Schedule | None = None  # handed from `begin` to the first call
-        self._networks: dict[torch.dtype, Network] = {}
+        self._networks: dict[tuple[torch.dtype, bool], Network] = {}
 
     @property
     def rules(self) -> Rules:
@@ -58,8 +58,13 @@ class Core:
         return self.stage is not None
 
     @property
-    def held_out_error(self) -> float | None:
-        return None if self.stage is None or self.stage.settled else self.stage.held_out_error
+    def held_out_error(self) -> float:
+        """The error on rows not yet learnt from, as a share of the variance, when last seen."""
+        return float(self.learner.held_out_error)
+
+    @property
+    def is_validating(self) -> bool:
+        return self.stage is not None and not self.stage.settled
 
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
@@ -89,20 +94,21 @@ class Core:
     def learn(self, rows: Rows) -> Iterator[None]:
         """One pass over more rows of a stream."""
         schedule, self._schedule = self._schedule, None
-        self.draws.restart(3, self.steps)
-        order = self.draws.permutation(len(rows))
-        sample = order[: sizing.sample_size(rows.table.n_columns, self.settings.n_components)]
+        order, sample = self._shuffle(rows)
         if schedule is None:
             self._continue(rows, order, sample)
         else:
+            schedule.validate(self.learner, Stage())
             self._pass(rows, order, self.complete(rows.take(sample)))
             self._finish(schedule)
         yield
 
-    def network(self, dtype: torch.dtype) -> Network:
-        if dtype not in self._networks:
-            self._networks[dtype] = self.learner.network(dtype)
-        return self._networks[dtype]
+    def network(self, dtype: torch.dtype, rules: Rules | None = None) -> Network:
+        """The forward pass of the live rules, or of a copy. It is kept until they learn."""
+        key = dtype, rules is None
+        if key not in self._networks:
+            self._networks[key] = self.learner.network(dtype, rules)
+        return self._networks[key]
 
     def complete(self, x: Tensor) -> Tensor:
         return missing.complete_where_needed(self.network(x.dtype), x)
@@ -149,6 +155,12 @@ class Core:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_networks": {}}
 
+    def _shuffle(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        """The indices of `rows` in random order, and as many of the first as make a sample."""
+        self.draws.restart(3, self.steps)
+        order = self.draws.permutation(len(rows))
+        return order, order[: sizing.sample_size(rows.table.n_columns, self.settings.n_components)]
+
     def _finish(self, schedule: Schedule) -> Tensor:
         """End a fit, or a stream's first call. Returns the schedule's sample, completed."""
         self.learner.drop_shed()
@@ -162,10 +174,9 @@ class Core:
 
     def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
         learner, settings = self.learner, self.settings
+        size = sizing.batch_size(learner.horizon // 12, pool.shape[1], settings, pool.device)
         learner.restore_places(self.capacity)
-        for index in order.split(
-            sizing.batch_size(len(rows), pool.shape[1], settings, pool.device)
-        ):
+        for index in order.split(size):
             learner.memory.copy_(
                 learner.now.clamp(learner.horizon, _LONGEST_MEMORY * learner.horizon)
             )
@@ -174,9 +185,9 @@ class Core:
                 error = missing.best_rules(learner.network(), x).error.mean()
                 gain = min(1.0, 2 * len(x) / learner.horizon)
                 structure.steer(
-                    learner.price, error, settings.target_error, learner.variance(), gain
+                    learner.price, error, settings.target_error, self.rules.variance(), gain
                 )
-            unmatched = learner.step(x, pool, gaps=rows.has_missing, breed=settings.evolve)
+            unmatched = learner.step(x, pool, gaps=rows.has_missing, turnover=_TURNOVER)
             learner.cover_rows(x[unmatched].nan_to_num(0.0), pool)
         learner.drop_shed()
         self._networks.clear()

@@ -27,7 +27,9 @@ def principal_axes(rows: Tensor, count: int, draws: Draws, passes: int, spare: i
 def cover_all(pool: Tensor, n_hidden: int, draws: Draws) -> Rules:
     """The general rule: the principal components of all of `pool`, (P, I)."""
     weights = pool.new_full((len(pool),), 1 / len(pool))
-    return _fit(pool[None], weights, n_hidden, draws, passes=6, spare=16)
+    rank = min(pool.shape)  # when it is small, one pass with a full basis is exact
+    passes, spare = (1, rank) if rank <= 256 else (6, 24)
+    return _fit(pool[None], weights, n_hidden, draws, passes, spare)
 
 
 def nearest_rows(seeds: Tensor, pool: Tensor, size: int) -> Tensor:

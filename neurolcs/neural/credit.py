@@ -5,15 +5,18 @@ from torch import Tensor
 
 from neurolcs.neural.niches import Niches, Pairs
 from neurolcs.neural.rules import TINY, Rules
+from neurolcs.neural.settings import Settings
 
 
-def rank_weights(k: int, device: torch.device) -> Tensor:
+def rank_weights(k: int, settings: Settings, device: torch.device) -> Tensor:
     """(k,): how much of a row each of its k best matching rules learns from. They sum to 1.
 
     Ranks have no units. Sharing a row among several rules is also what keeps a rule with few
-    rows of its own from overfitting them.
+    rows of its own from overfitting them. Rules of different widths need to share less, so that
+    short ones can take the easy rows and leave the hard.
     """
-    return (torch.arange(k, device=device) / -2.5).softmax(0)
+    reach = 2.5 if settings.target_error is None or not settings.evolve else 1.0
+    return (torch.arange(k, device=device, dtype=torch.float32) / -reach).softmax(0)
 
 
 def assign_credit(

@@ -6,15 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from neurolcs.neural.alignment import Goals, align, find_neighbours
+from neurolcs.neural.alignment import Goals, align
+from neurolcs.neural.covering import nearest_rows
 from neurolcs.neural.draws import Draws
+from neurolcs.neural.neighbours import find_neighbours, neighbours_help
 from neurolcs.neural.network import Network
 from neurolcs.neural.niche_code import NicheCode
-from neurolcs.neural.niches import Pairs, blend
+from neurolcs.neural.niches import Pairs
 from neurolcs.neural.rules import GENERAL, TINY, Rules
 
-STEPS, STEP_SIZE = 150, 0.4
-SKIP = 0.1
+STEPS, STEP_SIZE = 110, 0.3
 _FEWEST_ROWS = 32  # to look for neighbours among
 
 
@@ -39,18 +40,20 @@ class Embedding:
     def fit(cls, network: Network, x: Tensor, labels: Tensor | None, draws: Draws) -> "Embedding":
         """Align the rules on the sample `x`, (B, I), or keep to PCA if neighbours tell no more."""
         rules, pca = network.rules, cls.pca(network.rules)
-        neighbours = find_neighbours(x, draws) if len(x) >= _FEWEST_ROWS else None
-        if neighbours is not None and not _neighbours_help(rules, x, neighbours):
-            neighbours = None
+        useful = len(x) >= _FEWEST_ROWS and neighbours_help(x, network.n_hidden, draws)
+        neighbours = find_neighbours(x, draws) if useful and len(rules) > 1 else None
         if neighbours is None and labels is None:
             return pca
-        maps = x.new_zeros(len(rules), network.n_hidden + 1, network.n_hidden)
-        maps[GENERAL] = pca.maps[0] * 2 * (rules.spread[GENERAL, 0] + TINY).rsqrt()
+        # Start as PCA. Neighbours then move each rule's own map; labels alone mostly move the
+        # general rule's, as niches mean little where neighbours do.
+        scale = 2 * (rules.spread[GENERAL, 0] + TINY).rsqrt()
+        maps = torch.cat([rules.axes, rules.centre[:, None]], 1) @ (rules.axes[GENERAL].T * scale)
+        step_size = STEP_SIZE * _step_sizes(rules)
+        idle = slice(GENERAL + 1, None) if neighbours is None else GENERAL
+        maps[idle] = 0
+        step_size[idle] *= 0.002 if neighbours is None else 0.0
         embedding = cls(maps, 0 * maps[:, -1], 0 * maps[:, :-1])
         code = NicheCode.of(network, x)
-        step_size = STEP_SIZE * _step_sizes(rules)
-        if neighbours is None:  # labels alone: mostly a linear map, as niches mean little
-            step_size[GENERAL + 1 :] *= 0.02
         align(maps, step_size, code, Goals(neighbours, labels), STEPS, draws)
         embedding._fit_way_back(network, code)
         return embedding
@@ -71,9 +74,12 @@ class Embedding:
         code = ((z[:, None] - anchors[rule])[..., None, :] @ returns[rule])[..., 0, :]
         return network.decode(rule, code, share)
 
-    def follow(self, before: Rules, after: Rules, origin: Tensor) -> "Embedding":
-        """The same coordinates for `after`, whose rules descend from `origin`, (N,), `before`."""
-        origin = origin[: len(self.maps)] if self.is_linear else origin
+    def follow(self, before: Rules, after: Rules) -> "Embedding":
+        """The same coordinates for the rules `after`: each takes over the nearest old one's map."""
+        origin = 0 * after.width[:1]
+        if not self.is_linear:
+            nearest = nearest_rows(after.centre[1:], before.centre[1:], 1)[:, 0]
+            origin = torch.cat([origin, 1 + nearest])
         axes, maps = before.axes[origin], self.maps[origin]
         turn = after.axes[: len(origin)] @ axes.mT
         moved = (after.centre[: len(origin)] - before.centre[origin])[:, None] @ axes.mT
@@ -86,12 +92,11 @@ class Embedding:
 
     def refine(self, network: Network, x: Tensor, goals: Goals, draws: Draws) -> None:
         """Adjust the maps to the rows `x` while they keep to `goals.places`."""
-        if len(x) >= _FEWEST_ROWS:
-            goals.neighbours = find_neighbours(x, draws)
+        goals.neighbours = find_neighbours(x, draws)
         code = NicheCode.of(network, x)
-        step_size = STEP_SIZE / 2 * _step_sizes(network.rules)
+        step_size = STEP_SIZE * _step_sizes(network.rules)
         step_size[GENERAL] = 0  # it would move the rows that this batch does not show
-        align(self.maps, step_size, code, goals, 20, draws)
+        align(self.maps, step_size, code, goals, STEPS // 2, draws)
         self._fit_way_back(network, code)
 
     def _fit_way_back(self, network: Network, code: NicheCode) -> None:
@@ -107,23 +112,6 @@ class Embedding:
         self.returns = torch.linalg.solve_ex(scatter, cross + ridge * self.returns).result
 
 
-def _neighbours_help(rules: Rules, x: Tensor, neighbours: Tensor) -> bool:
-    """Whether the mean of a row's neighbours predicts it clearly better than PCA does."""
-    x0, neighbours = x[:2048], neighbours[:2048, :10]
-    guess = blend(
-        x, neighbours, torch.full_like(neighbours, 1 / neighbours.shape[1], dtype=x.dtype)
-    )
-    ratio = (guess - x0).square().sum(1).mean() / (rules.error[GENERAL] + TINY)
-    import os
-
-    if os.environ.get("FORCE"):
-        print(f"[{float(ratio):.2f}]", end="")
-        return os.environ["FORCE"] == "1"
-    return len(rules) > 1 and bool(ratio < 0.9)
-
-
 def _step_sizes(rules: Rules) -> Tensor:
     """(N, H + 1): a code's weights step in units of its niche's radius."""
-    sizes = pad((0.5 / rules.radius())[:, None].expand_as(rules.spread), (0, 1), value=1.0)
-    sizes[GENERAL] *= SKIP
-    return sizes
+    return pad((0.5 / rules.radius())[:, None].expand_as(rules.spread), (0, 1), value=1.0)

@@ -15,7 +15,6 @@ from neurolcs.neural.niches import Niches, Pairs
 from neurolcs.neural.rules import TINY, Rules
 from neurolcs.neural.settings import Settings
 
-TURNOVER = 1.0  #: the most of the population that is replaced in one horizon
 MARGIN = 0.4  #: an offspring only replaces a rule less useful than this share of its parent
 
 
@@ -30,16 +29,18 @@ class Births:
 
 
 def choose_births(
-    rules: Rules, niches: Niches, now: Tensor, horizon: int, settings: Settings, draws: Draws
+    rules: Rules, niches: Niches, now: Tensor, share: float, settings: Settings, draws: Draws
 ) -> Births:
-    """Pick niches that are due, by their error; parents, by fitness; and the rules to replace."""
+    """Pick niches that are due, by their error; parents, by fitness; and the rules to replace.
+
+    At most `share` of the population is replaced.
+    """
     n_rows = len(niches.rule)
-    expected = min(TURNOVER * n_rows / horizon, 0.25) * len(rules)
+    expected = min(share, 0.25) * len(rules)
     count = min(math.ceil(expected), n_rows)
 
     ages = (now - rules.timestamp[niches.rule]) * niches.matches
-    threshold = horizon / 4 if settings.ga_threshold is None else settings.ga_threshold
-    due = genetics.is_due(ages.sum(1), niches.matches.sum(1), threshold)
+    due = genetics.is_due(ages.sum(1), niches.matches.sum(1), settings.ga_threshold)
     need = torch.where(due, niches.error[:, 0].log(), -torch.inf)
     row = genetics.distinct_roulette(need, draws.uniform(n_rows), count)
     niche, members = niches.rule[row], niches.matches[row]
@@ -66,12 +67,12 @@ def choose_victims(rules: Rules, count: int, draws: Draws) -> Tensor:
 
 def vary(
     offspring: Rules, x: Tensor, pool: Tensor, n_rules: int, settings: Settings, draws: Draws
-) -> tuple[Tensor, Tensor]:
+) -> None:
     """Mutate copies of G parents in place, towards the rows `x`, (G, I), that they were bred on.
 
     An offspring first adapts its own rate μ. Each weight of its centre is then jogged with
     probability μ, as in the paper, and it swaps a share μ of its parent's experience for the
-    row's neighbourhood in `pool`. Returns the neighbourhoods, (G, K), and their weights.
+    row's neighbourhood in `pool`.
     """
     count, n_hidden, n_inputs = offspring.axes.shape
     rate = genetics.self_adapt(offspring.mutation_rate, draws.normal(count))
@@ -91,4 +92,3 @@ def vary(
     code = (rows - offspring.centre[:, None]) @ offspring.axes.mT
     pairs = Pairs(torch.arange(count, device=x.device).expand(size, -1).T.reshape(-1, 1), count)
     descend(offspring, pairs, rows.flatten(0, 1), code.view(-1, 1, n_hidden), weight.view(-1, 1))
-    return neighbours, weight

@@ -21,7 +21,7 @@ def fit_gates(rules: Rules, x: Tensor, draws: Draws) -> Tensor:
     so a batch that holds one class does not bend the gates of the others.
     """
     network = Network(rules)
-    hidden = network.project(torch.cat([_imagine(network, draws), x]))[:, :-1]
+    hidden = network.project(torch.cat([imagine(network, _SYNTHETIC_ROWS, draws), x]))[:, :-1]
     mean = hidden[:_SYNTHETIC_ROWS].mean(0)
     variance = (hidden[:_SYNTHETIC_ROWS] - mean).square_().mean(0) + _FLOOR
     own = rules.spread.T + rules.error * (0.1 / network.n_hidden) + _FLOOR  # all (H, N)
@@ -51,11 +51,11 @@ def fit_gates(rules: Rules, x: Tensor, draws: Draws) -> Tensor:
     return (radius[-len(x) :] * narrowing.square() >= 1).float().mean(0)
 
 
-def _imagine(network: Network, draws: Draws) -> Tensor:
+def imagine(network: Network, count: int, draws: Draws) -> Tensor:
     """Rows drawn from the rules' own models of their niches."""
     rules = network.rules
-    rule = draws.integers(len(rules), _SYNTHETIC_ROWS)
-    code = draws.normal(_SYNTHETIC_ROWS, network.n_hidden) * rules.spread[rule].sqrt()
+    rule = draws.integers(len(rules), count)
+    code = draws.normal(count, network.n_hidden) * rules.spread[rule].sqrt()
     noise = (rules.error[rule, None] / network.n_inputs).sqrt()
     rows = network.decode(rule[:, None], code[:, None])
     return rows.addcmul_(draws.normal(*rows.shape), noise)

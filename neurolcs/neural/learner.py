@@ -1,12 +1,13 @@
 """One training step of the default mode: match, credit, descend, evolve, set the gates."""
 
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from neurolcs.neural import covering, credit, evolution, missing, structure
+from neurolcs.neural import covering, credit, evolution, missing, ranks, structure
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.gates import fit_gates
 from neurolcs.neural.gradient import descend
@@ -33,8 +34,8 @@ class Learner:
         self.now = torch.zeros((), dtype=torch.int64, device=device)  #: rows learnt from
         self.memory = torch.full((), float(horizon), device=device)  #: rows that weights recall
         self.price = torch.zeros((), device=device)  #: of a hidden node; see `structure`
+        self.held_out_error = torch.zeros((), device=device)  #: as a share of the variance
         self.totals = torch.zeros(len(TOTALS), device=device)  #: since they were last read
-        self.origin = torch.arange(len(rules), device=device)  #: each rule's ancestor
 
     @classmethod
     def cover(
@@ -56,29 +57,28 @@ class Learner:
         fit_gates(rules, pool[-128:], draws)
         learner = cls(rules, horizon, settings, draws)
         if settings.target_error is not None:
-            learner.price += settings.target_error * learner.variance() / pool.shape[1]
+            if settings.evolve:
+                rules.width[1:] = 1 + draws.integers(n_hidden, n_rules - 1)
+            learner.price += settings.target_error * rules.variance() / pool.shape[1]
         learner.totals[-1:].fill_(n_rules)
         return learner
 
-    def network(self, dtype: torch.dtype = torch.float32) -> Network:
+    def network(self, dtype: torch.dtype = torch.float32, rules: Rules | None = None) -> Network:
         priced = self.settings.target_error is not None
-        return Network(self.rules, dtype, self.price if priced else None)
+        return Network(rules or self.rules, dtype, self.price if priced else None)
 
-    def variance(self) -> Tensor:
-        """The data's total variance, as the general rule has seen it."""
-        return self.rules.error[GENERAL] + self.rules.spread[GENERAL].sum() + TINY
-
-    def step(self, x: Tensor, pool: Tensor, *, gaps: bool, breed: bool) -> Tensor:
+    def step(self, x: Tensor, pool: Tensor, *, gaps: bool, turnover: float) -> Tensor:
         """Learn from the batch `x`, (B, I), and return (B,) bool: the rows that no rule matched.
 
-        `gaps` says that `x` may hold NaN. Offspring take their neighbourhoods from `pool`.
+        `gaps` says that `x` may hold NaN. Offspring take their neighbourhoods from `pool`, and
+        replace at most the share `turnover` of the population in a horizon.
         """
         rules, network = self.rules, self.network()
         absent = x.isnan() if gaps else None
         x = missing.complete(network, x) if gaps else x
         ranked = self._rank(network, x)
         niches = ranked.first(ranked.rule.shape[1] - 1)
-        weight = credit.rank_weights(niches.rule.shape[1], x.device) * niches.matches
+        weight = credit.rank_weights(niches.rule.shape[1], self.settings, x.device) * niches.matches
         loss = credit.deletion_loss(ranked.cost, ranked.matches, weight)
 
         learners = _with_general(rules, x, niches)
@@ -94,7 +94,9 @@ class Learner:
         credit.assign_credit(rules, pairs, learners, weight, loss, rate.clamp_max(1.0))
         descend(rules, pairs, seen, learners.code, weight)
 
-        births = self._breed(x, pool, niches) if breed and niches.rule.shape[1] else x.new_zeros(())
+        births = x.new_zeros(())
+        if self.settings.evolve and turnover and len(rules) > 1:
+            births = self._breed(x, pool, niches, turnover * len(x) / self.horizon)
         missed = fit_gates(rules, x[:96], self.draws)
         rules.specificity.lerp_(missed, rate.clamp_max(1.0))
         unmatched = ranked.match_set_size == 0
@@ -117,7 +119,6 @@ class Learner:
         new.timestamp += self.now
         new.usefulness += rules.usefulness.mean()
         slots = evolution.choose_victims(rules, len(x), self.draws)
-        self.origin[slots] = self.origin[covering.nearest_rows(x, rules.centre, 1)[:, 0]]
         rules.replace(slots, new)
         self.totals[-1:] += len(x)
 
@@ -125,34 +126,34 @@ class Learner:
         """Remove the rules that were shed, so that the rest are numbered without gaps."""
         living = self.rules.width.nonzero()[:, 0]
         if len(living) < len(self.rules):
-            self.rules, self.origin = self.rules.take(living), self.origin[living]
+            self.rules = self.rules.take(living)
 
     def restore_places(self, capacity: int) -> None:
-        """Give the GA back the empty places up to `capacity`, and start a new lineage."""
+        """Give the GA back the empty places up to `capacity`."""
         count = len(self.rules)
-        self.origin = torch.arange(capacity, device=self.now.device).clamp_max(count - 1)
         if capacity > count:
-            self.rules = self.rules.take(self.origin)
-            self.rules.width[count:] = self.rules.usefulness[count:] = 0
-            self.rules.gate_scale[count:], self.rules.gate_shift[count:] = 0.0, 1.0
+            places = torch.arange(capacity, device=self.now.device)
+            self.rules = rules = self.rules.take(places.clamp_max(count - 1))
+            rules.width[count:] = rules.usefulness[count:] = rules.gate_scale[count:] = 0
+            rules.gate_shift[count:] = 1.0
 
     def _rank(self, network: Network, x: Tensor) -> Niches:
-        return network.rank(x, NICHE + 1, LOCALITY, general=False)
+        rank = partial(network.rank, k=NICHE + 1, locality=LOCALITY, general=False)
+        return ranks.rank_in_shares(rank, x) if self.settings.distributed else rank(x)
 
-    def _breed(self, x: Tensor, pool: Tensor, niches: Niches) -> Tensor:
+    def _breed(self, x: Tensor, pool: Tensor, niches: Niches, share: float) -> Tensor:
         rules, settings, draws = self.rules, self.settings, self.draws
-        births = evolution.choose_births(rules, niches, self.now, self.horizon, settings, draws)
+        births = evolution.choose_births(rules, niches, self.now, share, settings, draws)
         offspring = rules.take(births.parent)
         evolution.vary(offspring, x[births.row], pool, len(rules), settings, draws)
+        if settings.target_error is not None:
+            rent = structure.rent(offspring, self.price, self.horizon)
+            births.chosen &= evolution.MARGIN * offspring.usefulness > rent
         rules.replace(births.slot, offspring, births.chosen)
-        ancestor = self.origin[torch.where(births.chosen, births.parent, births.slot)]
-        self.origin.index_copy_(0, births.slot, ancestor)
         if settings.target_error is not None:
             structure.mutate_widths(rules, self.price, draws)
-            share = min(0.25, 0.5 * len(x) / self.horizon)
-            structure.shed(
-                rules, self.price * (self.now > self.horizon), self.horizon, share, draws
-            )
+            rent = structure.rent(rules, self.price, self.horizon) * (self.now > self.horizon)
+            structure.shed(rules, rent, min(0.25, 0.5 * len(x) / self.horizon), draws)
         return births.chosen.sum()
 
 

@@ -1,7 +1,10 @@
 """The forward pass of a whole population of default rules."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 from neurolcs.neural.niches import Niches, blend
 from neurolcs.neural.rules import GENERAL, TINY, Rules
@@ -34,12 +37,22 @@ class Network:
         per_row = self.n_rules * (self.n_hidden + 1)
         on_cpu = centre.device.type == "cpu"
         block = _CPU_BLOCK * torch.get_num_threads() if on_cpu else _GPU_BLOCK
-        self.block_rows = max(block // per_row, min(self.n_inputs, 512), 16)
+        self.block_rows = max(block // per_row, min(self.n_inputs, 256), 16)
+        wide = on_cpu and dtype == torch.float32 and self.n_inputs >= 64
+        self._suits_onednn = wide and torch.backends.mkldnn.is_available()
 
     def project(self, x: Tensor) -> Tensor:
         """(B, H + 1, N): every rule's hidden layer for each row, then the centre's layer."""
-        flat = torch.nn.functional.linear(x, self.layers.flatten(0, 1), self.bias.flatten())
+        if self._suits_onednn and len(x) >= 32:
+            flat = linear(x.contiguous().to_mkldnn(), *self._onednn_layer).to_dense()
+        else:
+            flat = linear(x, self.layers.flatten(0, 1), self.bias.flatten())
         return flat.view(len(x), -1, self.n_rules)
+
+    @cached_property
+    def _onednn_layer(self) -> tuple[Tensor, Tensor]:
+        """On AMD processors, oneDNN multiplies twice as fast as the BLAS that torch ships."""
+        return self.layers.flatten(0, 1).to_mkldnn(), self.bias.flatten().to_mkldnn()
 
     def radius(self, hidden: Tensor) -> Tensor:
         """(B, N) from (B, H, N): the match output is 2 ** -radius, so it fires below 1."""
@@ -55,7 +68,7 @@ class Network:
 
         The cost is the squared error, plus `locality` times the code's squared length, which
         favours rules that are centred near the row. With `general` false, the general rule
-        takes no part. Places that no matching rule fills hold rules that do not match.
+        takes no part. Rules that do not match come last; for a row that none matches, all compete.
         """
         locality += 64 * torch.finfo(x.dtype).eps  # settles ties that rounding would settle
         k = min(k, self.n_rules)
@@ -85,10 +98,11 @@ class Network:
         cost = torch.add(projected[:, -1], energy, alpha=(1 - locality) / 2)
         if self.charge is not None:
             cost -= self.charge / 2
-        best, rule = cost.sub_(missed, alpha=_BARRED).topk(k)
+        size = self.n_rules - missed.sum(1)
+        best, rule = cost.addcmul_(missed, size.clamp_max(1)[:, None], value=-_BARRED).topk(k)
         length = x.square().sum(1, keepdim=True)
         code = projected.gather(2, rule[:, None].expand(-1, self.n_hidden + 1, -1)).mT
         error = (length - 2 * code[..., -1] - energy.gather(1, rule)).clamp_min(TINY)
         matches = missed.gather(1, rule) == 0
-        cost = torch.where(matches, length - 2 * best, error).clamp_min(TINY)
-        return Niches(rule, code[..., :-1], error, cost, matches, self.n_rules - missed.sum(1))
+        cost = torch.where(best > -_BARRED / 2, length - 2 * best, error).clamp_min(TINY)
+        return Niches(rule, code[..., :-1], error, cost, matches, size)

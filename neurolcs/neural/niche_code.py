@@ -11,8 +11,8 @@ from neurolcs.neural.niches import Niches, blend
 from neurolcs.neural.rules import GENERAL
 
 BLOCKS = 8  #: how many specialised rules share a row
-LOCALITY = 0.3
-SHARPNESS = 3
+LOCALITY = 0.2
+SHARPNESS = 2
 
 
 @dataclass
@@ -26,8 +26,8 @@ class NicheCode:
     @classmethod
     def from_niches(cls, niches: Niches) -> "NicheCode":
         """Share each row by relative cost. The last place sets the zero, and so has no share."""
-        least = torch.where(niches.matches, niches.cost, torch.inf).amin(1, keepdim=True)
-        weight = torch.where(niches.matches, (least / niches.cost) ** SHARPNESS, 0.0)
+        usable = niches.matches | (niches.match_set_size == 0)[:, None]
+        weight = torch.where(usable, (niches.cost[:, :1] / niches.cost) ** SHARPNESS, 0.0)
         weight = (weight - (1 - 1e-3) * weight[:, -1:]).clamp_min(0)
         share = weight / weight.sum(1, keepdim=True).clamp_min(1e-30)
         return cls(niches.rule, niches.code, share)

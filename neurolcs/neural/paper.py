@@ -84,8 +84,7 @@ class PaperRuns:
         size = window.sum(2)
         ages = (self.now + 1 + start - rules.timestamp.view(shape)).to(x.dtype)
         total_age = torch.bmm(window, ages[..., None])[..., 0] + size * self.back
-        threshold = settings.ga_threshold if settings.evolve else None
-        due = size < 0 if threshold is None else genetics.is_due(total_age, size, threshold)
+        due = genetics.is_due(total_age, size, settings.ga_threshold) & settings.evolve
 
         taken, breeding, covering = [], [], []
         for run, (sizes, dues) in enumerate(zip(size.tolist(), due.tolist(), strict=True)):

@@ -33,6 +33,7 @@ class PaperAutoencoder:
     """
 
     n_general = 0
+    is_validating = False
 
     def __init__(self, rules: SigmoidRules, frame: Rules, settings: Settings, draws: Draws) -> None:
         self.rules, self.frame, self.settings, self.draws = rules, frame, settings, draws
@@ -40,7 +41,6 @@ class PaperAutoencoder:
         self.embedding = Embedding.pca(frame)
         self.steps, self.n_outputs = 0, self.layout.n_inputs
         self.is_fitting = False
-        self.held_out_error: float | None = None
         self._totals = torch.zeros(len(TOTALS), dtype=torch.float64, device=draws.device)
 
     @classmethod
@@ -149,7 +149,7 @@ class PaperAutoencoder:
             ones = torch.ones_like(block[:, :1])
             code = (block - frame.centre) @ frame.axes[0].T
             descend(frame, Pairs(0 * ones.long(), 1), block, code[:, None], ones)
-        self.embedding = self.embedding.follow(before, frame, 0 * frame.width)
+        self.embedding = self.embedding.follow(before, frame)
 
 
 def step_together(models: list[PaperAutoencoder], x: Tensor) -> None:

@@ -11,8 +11,8 @@ _WARM_UP_STEPS = 3
 class Stepper:
     """`learner.step` with all arguments fixed but the batch."""
 
-    def __init__(self, learner: Learner, pool: Tensor, gaps: bool, breed: bool) -> None:
-        self.learner, self.pool, self.gaps, self.breed = learner, pool, gaps, breed
+    def __init__(self, learner: Learner, pool: Tensor, gaps: bool, turnover: float) -> None:
+        self.learner, self.pool, self.gaps, self.turnover = learner, pool, gaps, turnover
         self._calls = 0
         self._graph: tuple[torch.cuda.CUDAGraph, Tensor, Tensor] | None = None
 
@@ -31,7 +31,7 @@ class Stepper:
         return unmatched.clone()
 
     def _step(self, x: Tensor) -> Tensor:
-        return self.learner.step(x, self.pool, gaps=self.gaps, breed=self.breed)
+        return self.learner.step(x, self.pool, gaps=self.gaps, turnover=self.turnover)
 
     def _capture(self, x: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor]:
         graph, batch = torch.cuda.CUDAGraph(), x.clone()

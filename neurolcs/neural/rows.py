@@ -80,6 +80,9 @@ class Rows:
         parts = index.cpu().split(max(1, _BLOCK // self.table.n_columns))
         return torch.cat([self._scale(self.table.read(part.numpy())) for part in parts])
 
+    def targets_at(self, index: Tensor) -> Tensor | None:
+        return None if self.targets is None else self.targets[index]
+
     def _scale(self, block: Floats) -> Tensor:
         return torch.from_numpy(self.scaling.apply(block)).float().to(self.device)
 

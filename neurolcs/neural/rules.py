@@ -33,6 +33,10 @@ class Rules(Population):
         """(N, H) bool: which hidden nodes reach the outputs."""
         return torch.arange(self.axes.shape[1], device=self.axes.device) < self.width[:, None]
 
+    def variance(self) -> Tensor:
+        """The data's total variance, as the general rule has seen it."""
+        return self.error[GENERAL] + self.spread[GENERAL].sum() + TINY
+
     def radius(self) -> Tensor:
         """(N,): the typical distance from each rule's centre to its rows."""
         return (self.spread.sum(1) + self.error + 1e-4).sqrt()

@@ -1,6 +1,5 @@
 """A whole fit in the default mode: rounds of steps, until held-out error stops improving."""
 
-import math
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +16,7 @@ from neurolcs.neural.settings import Settings
 
 ROUND_ROWS = 2**15  #: a round is one pass over a table, or this many rows of a larger one
 MOST_ROUNDS = 100
+TURNOVER = 0.3  #: the most of the population that the GA replaces in a round
 SETTLING_ROUNDS = 2  #: at the end: no GA, and the held-out rows are learnt from too
 _MOST_HELD_OUT = 2048
 
@@ -29,7 +29,7 @@ class Stage:
     best: float | None = None  #: the held-out figure to beat
     stale: int = 0  #: rounds since it was last beaten
     settled: int = 0
-    held_out_error: float | None = None  #: as a share of the variance
+    on_target: bool = True
 
 
 class Schedule:
@@ -39,12 +39,12 @@ class Schedule:
         self.rows, self.settings, self.draws = rows, settings, draws
         n_rows, n_inputs = len(rows), rows.table.n_columns
         expected = max(n_rows, sizing.SMALL_TABLE) if stream else n_rows  # more are to come
-        self.n_rules = sizing.count_rules(expected, n_inputs, settings)
-        held = 0 if stream else min(int(n_rows * settings.validation_fraction), _MOST_HELD_OUT)
+        self.n_rules = sizing.count_rules(expected, n_inputs, settings, draws.device)
+        held = min(int(n_rows * settings.validation_fraction), _MOST_HELD_OUT)
         self.horizon = round_rows = min(expected - held, ROUND_ROWS)
-        self.batch = sizing.batch_size(math.ceil(round_rows / 4), n_inputs, settings, draws.device)
-        if settings.batch_size is not None:
-            self.batch = min(settings.batch_size, round_rows)
+        self.batch = min(
+            sizing.batch_size(round_rows // 4, n_inputs, settings, draws.device), round_rows
+        )
         sizing.check_memory(self.n_rules, n_inputs, self.batch, settings, draws.device)
         draws.restart(0)
         self.order = draws.permutation(n_rows)  #: the held-out rows are the last
@@ -73,15 +73,35 @@ class Schedule:
         index = self.order[positions[: min(whole, self._allowance(learner))]]
         learner.memory.copy_((learner.now / 3).clamp(learner.horizon, max(n_rows, learner.horizon)))
 
-        breed = self.settings.evolve and not settling
-        if breed not in self._steppers:
-            self._steppers[breed] = Stepper(learner, self.pool, self.rows.has_missing, breed)
+        turnover = 0.0 if settling else TURNOVER
+        if settling not in self._steppers:
+            self._steppers[settling] = Stepper(learner, self.pool, self.rows.has_missing, turnover)
         if len(index):
-            unmatched = [self._steppers[breed](self.rows.take(i)) for i in index.split(self.batch)]
+            unmatched = [
+                self._steppers[settling](self.rows.take(i)) for i in index.split(self.batch)
+            ]
             if not settling and len(uncovered := index[torch.cat(unmatched)][:64]):
                 learner.cover_rows(self.rows.take(uncovered).nan_to_num(0.0), self.pool)
         if not settling:
-            self._validate(learner, stage)
+            self.validate(learner, stage)
+
+    def validate(self, learner: Learner, stage: Stage) -> None:
+        """Measure the held-out error, and count the rounds since it last improved."""
+        niches = missing.best_rules(learner.network(), self.held_out)
+        error, variance = niches.error.mean(), learner.rules.variance()
+        figure = float(learner.held_out_error.copy_(error / variance))
+        if (target := self.settings.target_error) is not None and self.settings.evolve:
+            # Aim a little under the target. Once there, the figure to lower is the code's length.
+            doubt = float(niches.error.std(correction=0) / error) / len(self.held_out) ** 0.5
+            aim = target * (1 - min(doubt, 0.1))
+            structure.steer(learner.price, error, aim, variance, gain=1.5)
+            width = float(learner.rules.width[niches.rule].float().mean())
+            stage.on_target = figure <= 1.01 * aim or width == learner.rules.axes.shape[1]
+            figure = width * max(1.0, figure / aim) ** 3
+        if stage.best is None or figure < stage.best * (1 - self.settings.tolerance):
+            stage.best, stage.stale = figure, 0
+        else:
+            stage.stale += 1
 
     def is_finished(self, stage: Stage) -> bool:
         return stage.settled >= SETTLING_ROUNDS
@@ -108,18 +128,5 @@ class Schedule:
 
     def _has_converged(self, learner: Learner, stage: Stage) -> bool:
         patience = self.settings.patience * (1 if self.settings.target_error is None else 3)
-        spent = stage.rounds > MOST_ROUNDS or self._allowance(learner) <= 0
-        return spent or stage.stale >= patience
-
-    def _validate(self, learner: Learner, stage: Stage) -> None:
-        niches = missing.best_rules(learner.network(), self.held_out)
-        error, target = niches.error.mean(), self.settings.target_error
-        figure = stage.held_out_error = float(error / learner.variance())
-        if target is not None:  # the figure to lower is the code's length, once on target
-            structure.steer(learner.price, error, target, learner.variance(), gain=1.5)
-            width = float(learner.rules.width[niches.rule].float().mean())
-            figure = width * max(1.0, figure / target) ** 3
-        if stage.best is None or figure < stage.best * (1 - self.settings.tolerance):
-            stage.best, stage.stale = figure, 0
-        else:
-            stage.stale += 1
+        spent = stage.settled > 0 or stage.rounds > MOST_ROUNDS or self._allowance(learner) <= 0
+        return spent or stage.stale >= patience * (1 if stage.on_target else 5)

@@ -8,7 +8,7 @@ class Settings:
     n_components: int
     n_rules: int | None  #: None sizes the population to the data
     evolve: bool
-    ga_threshold: float | None  #: None is a quarter of the learner's horizon
+    ga_threshold: float
     fitness_exponent: float
     mutation_rate: float
     mutation_size: float

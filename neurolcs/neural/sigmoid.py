@@ -48,4 +48,4 @@ class Layout:
         rule = torch.where(allowed, -error, -torch.inf).topk(min(k, len(genes))).indices
         code = hidden.permute(2, 0, 1).gather(1, rule[..., None].expand(-1, -1, self.n_hidden))
         error = error.gather(1, rule).square().clamp_min(1e-12)
-        return Niches(rule, code, error, error, allowed.gather(1, rule), matches.sum(1))
+        return Niches(rule, code, error, error, matches.gather(1, rule), matches.sum(1))

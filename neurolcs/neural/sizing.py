@@ -5,19 +5,20 @@ import torch
 from neurolcs.neural.settings import Settings
 from neurolcs.resources import require_memory
 
-MOST_RULES = 2048
-_MOST_WEIGHTS = 3 * 2**20  # bounds the cost of a row
+_WORK = {"cpu": 2**21, "cuda": 2**23}  # multiplications that one row may cost
+_WORK_PER_RULE = 1000  # matching and ranking, beside a rule's weights
 SMALL_TABLE = 1000  #: rows; below this a model may be larger than its data
 
 
-def count_rules(n_rows: int, n_inputs: int, settings: Settings) -> int:
+def count_rules(n_rows: int, n_inputs: int, settings: Settings, device: torch.device) -> int:
     """As many as keep the model smaller than its data and a row cheap."""
     if settings.n_rules is not None:
         return settings.n_rules
     n_hidden = min(settings.n_components, n_inputs)
     weights = (n_hidden + 1) * n_inputs
     numbers = weights + 3 * n_hidden + 8 + 2 * n_hidden * (n_hidden + 1)
-    count = min((n_rows - 4) * n_inputs // numbers, max(_MOST_WEIGHTS // weights, 32), MOST_RULES)
+    affordable = _WORK.get(device.type, _WORK["cpu"]) // (weights + _WORK_PER_RULE)
+    count = min((n_rows - 4) * n_inputs // numbers, max(affordable, 32))
     return max(count, 1 if n_rows >= SMALL_TABLE else min(32, n_rows))
 
 
@@ -26,11 +27,11 @@ def sample_size(n_inputs: int, n_hidden: int) -> int:
     return max(256, min(2**14, 2**24 // n_inputs, 2**23 // min(n_hidden, n_inputs) ** 2))
 
 
-def batch_size(n_rows: int, n_inputs: int, settings: Settings, device: torch.device) -> int:
+def batch_size(wanted: int, n_inputs: int, settings: Settings, device: torch.device) -> int:
     if settings.batch_size is not None:
-        return min(settings.batch_size, n_rows)
+        return settings.batch_size
     largest = 4096 if device.type == "cuda" else max(64, min(1024, 2**22 // n_inputs))
-    return min(n_rows, largest)
+    return min(max(wanted, 1), largest)
 
 
 def check_memory(

@@ -10,7 +10,7 @@ from torch import Tensor
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.rules import Rules
 
-_RENT = 0.03  # what a stored weight costs, beside a number in a row's code
+_RENT = 0.5  # what a stored weight costs, beside a number in a row's code
 
 
 def mutate_widths(rules: Rules, price: Tensor, draws: Draws) -> None:
@@ -28,12 +28,16 @@ def mutate_widths(rules: Rules, price: Tensor, draws: Draws) -> None:
     rules.width.copy_(torch.where(mutated, (rules.width + change).clamp(1, n_hidden), rules.width))
 
 
-def shed(rules: Rules, price: Tensor, horizon: int, share: float, draws: Draws) -> None:
+def rent(rules: Rules, price: Tensor, horizon: int) -> Tensor:
+    """(N,): what each rule's weights cost, per row."""
+    return _RENT * price * (rules.width + 1) * rules.axes.shape[2] / horizon
+
+
+def shed(rules: Rules, rent: Tensor, share: float, draws: Draws) -> None:
     """Delete about `share` of the rules that save less error than their weights cost.
 
     Only a share goes at a time, because each of two twins looks needless beside the other.
     """
-    rent = _RENT * price * (rules.width + 1) * rules.axes.shape[2] / horizon
     living = rules.specialised()
     doomed = living & (rules.usefulness < rent) & (draws.uniform(len(rules)) < share)
     doomed &= doomed.cumsum(0) <= living.sum() - 16  # so that gates still cover the data
