@@ -79,7 +79,7 @@ def grid_layout(grid: tuple[str, ...], food_blocks: bool) -> Layout:
 
 
 def t_maze() -> Layout:
-    """Eight places, seen as their numbers in binary. The food cell, 7, is empty and ends nothing."""
+    """Eight places, seen as their numbers in binary. The food cell, 7, is left empty."""
     moves = {
         "Left": [0, 5, 2, 3, 4, 5, 6, 7],
         "Right": [0, 2, 2, 3, 4, 5, 6, 7],

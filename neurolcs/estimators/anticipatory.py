@@ -80,11 +80,11 @@ class MCSL(TrainableWorldModel):
         crossover_rate: float = 0.5,
         mutation: str = "fixed",
         mutation_rate: float | str = "auto",
-        wildcard_rate: float = 0.6,
+        wildcard_rate: float = 0.9,
         anticipation_cover: str | None = "changes",
         cover_action_sets: bool = True,
         verify: bool = True,
-        replay: int = 50,
+        replay: int = 20,
         subsumption: bool = True,
         memory_size: int = 100_000,
         exploration: str = "walk",
@@ -97,7 +97,7 @@ class MCSL(TrainableWorldModel):
 
     @classmethod
     def paper(cls, figure: str = "9b", **parameters: Any) -> Self:
-        """The set-up of figure 5, 6b, 8a, 8b, 9b, 10a, 11a or 12a, with any `parameters` changed."""
+        """The set-up of figure 5, 6b, 8a, 8b, 9b, 10a, 11a or 12a, with `parameters` changed."""
         return cls._published(figure, parameters)
 
 
@@ -129,11 +129,11 @@ class YCSL(TrainableWorldModel):
         crossover_rate: float = 0.5,
         mutation: str = "fixed",
         mutation_rate: float | str = "auto",
-        wildcard_rate: float = 0.6,
+        wildcard_rate: float = 0.9,
         anticipation_cover: str | None = "changes",
         cover_action_sets: bool = True,
         verify: bool = True,
-        replay: int = 50,
+        replay: int = 20,
         subsumption: bool = True,
         memory_size: int = 100_000,
         exploration: str = "walk",
@@ -146,5 +146,5 @@ class YCSL(TrainableWorldModel):
 
     @classmethod
     def paper(cls, figure: str = "9a", **parameters: Any) -> Self:
-        """The set-up of figure 6a, 9a, 10b, 11b, 12b or 13, with any `parameters` changed."""
+        """The set-up of figure 6a, 9a, 10b, 11b, 12b or 13, with `parameters` changed."""
         return cls._published(figure, parameters)

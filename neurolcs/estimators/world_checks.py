@@ -11,7 +11,7 @@ from neurolcs.envs.encoding import Encoding, whole_numbers
 from neurolcs.estimators.checks import check_choice, check_flag, check_number
 from neurolcs.ternary.layout import ANTICIPATION_COVERS, COSTS, MUTATIONS, Words
 from neurolcs.ternary.packing import pack
-from neurolcs.ternary.settings import MAX_ACTIONS, MAX_BITS, Settings
+from neurolcs.ternary.settings import MAX_ACTIONS, MAX_BITS, MAX_RULES, Settings
 
 _MAX_COUNT = 10**9
 _CHOICES = {
@@ -22,7 +22,7 @@ _CHOICES = {
     "exploration": ("walk", "paper"),
 }
 _NUMBERS: dict[str, dict[str, Any]] = {
-    "n_rules": {"low": 2, "high": _MAX_COUNT, "integer": True, "also": ["auto"]},
+    "n_rules": {"low": 2, "high": MAX_RULES, "integer": True, "also": ["auto"]},
     "memory_size": {"low": 1, "high": _MAX_COUNT, "integer": True},
     "replay": {"low": 0, "high": 100_000, "integer": True},
     "ga_threshold": {"low": 0, "high": _MAX_COUNT, "integer": True},

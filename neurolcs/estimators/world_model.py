@@ -20,7 +20,7 @@ from neurolcs.ternary.layout import Words
 from neurolcs.ternary.learner import Learner
 from neurolcs.ternary.packing import spell, unpack
 from neurolcs.ternary.planning import Predictor, shortest_path
-from neurolcs.ternary.rulebase import Rulebase, anticipate, rank_rules
+from neurolcs.ternary.rulebase import Rulebase, anticipate, ranking
 from neurolcs.ternary.tables import ambiguous_outcomes, rule_columns
 
 if TYPE_CHECKING:
@@ -154,7 +154,9 @@ class WorldModel(Model):
         observations, actions, _ = learner.remembered()
         answers, matched = self._predictor()(observations, actions)
         niches = (table[matched] for table in (observations, actions, answers))
-        learner.replace_rules(*compact_rules(learner.rulebase(), *niches))
+        genes, rows = compact_rules(learner.rulebase(), *niches)
+        if len(rows) <= learner.run["size"]:  # a few rules that outvote each other may need more
+            learner.replace_rules(genes, rows)
         return self
 
     def _fitted(self) -> Learner:
@@ -165,11 +167,11 @@ class WorldModel(Model):
     def _predictor(self) -> Predictor:
         learner, device = self._fitted(), resolve_device(self.device)
         rules = learner.rulebase().to(device)
-        rank = rank_rules(rules, learner.settings.accuracy_based, learner.settings.verify)
+        keys = ranking(rules, learner.settings.accuracy_based, learner.settings.verify)
 
         def predict(observations: Words, actions: Words) -> tuple[Words, NDArray[np.bool_]]:
             asked = (torch.tensor(table, device=device) for table in (observations, actions))
-            outcomes, matched = anticipate(rules, rank, *asked)
+            outcomes, matched = anticipate(rules, keys, *asked)
             return outcomes.cpu().numpy(), matched.cpu().numpy()
 
         return predict

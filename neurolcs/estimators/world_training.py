@@ -1,5 +1,6 @@
 """Training MCSL or YCSL: exploring, logged transitions, logs, and the state that is saved."""
 
+import math
 import time
 import zlib
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from neurolcs.ternary.tables import population_metrics
 
 _LOGS_PER_FIT = 50
 _LOG_EVERY_LOGGED = 1000  # steps, in partial_fit
+_ONLINE_STEPS = 500  # before a log, over which the online measures are averaged
 _LOGGED_NICHES = 4096  # the most that a logged accuracy is measured on
 _CHUNK_SECONDS = 0.1
 _CHUNK_BITS = 2**22
@@ -75,7 +77,7 @@ class TrainableWorldModel(WorldModel):
         self._spaces.check_same(Spaces.of(env))
         if self._job.maze != _checksum(env):
             raise ValueError("can't resume in another maze")
-        if self._checked_settings() != learner.settings:
+        if self.check_parameters() != learner.settings:
             raise ValueError("can't resume with other settings")
         self._start_log(resume_at=learner.steps)
         self._walk.enter(env, resuming=True)
@@ -126,13 +128,14 @@ class TrainableWorldModel(WorldModel):
         """Store a constructor's arguments under their own names, as scikit-learn requires."""
         vars(self).update({name: value for name, value in arguments.items() if name != "self"})
 
-    def _checked_settings(self) -> Settings:
+    def check_parameters(self) -> Settings:
+        """Raise the ValueError that `fit` would for a bad parameter, or return the learner's."""
         resolve_device(self.device)
         return checked_settings(self.settings(), accuracy_based=self._system == "YCSL")
 
     def _prepare(self, spaces: Spaces, n_actions: int, afresh: bool) -> None:
         """Make or update the learner. A refusal leaves the model as it was."""
-        settings = self._checked_settings()
+        settings = self.check_parameters()
         if afresh:
             seed = self._draw_seed()
             learner = Learner(settings, spaces.encoding.n_bits, n_actions, seed)
@@ -191,14 +194,16 @@ class TrainableWorldModel(WorldModel):
             if listening and type(env) is Maze
             else None
         )
+        last_log = job.stop if job is self._job else math.inf
         while learner.steps < job.stop:
             next_log = (learner.steps // job.log_every + 1) * job.log_every
             n_steps = min(chunk, min(next_log, job.stop) - learner.steps)
+            learner.run["tally_from"] = min(next_log, last_log) - _ONLINE_STEPS
             started = time.perf_counter()
             step(n_steps)
             pace = _CHUNK_SECONDS * n_steps / max(time.perf_counter() - started, 1e-9)
             chunk = max(1, min(int(pace), 4 * chunk, _CHUNK_BITS // learner.n_bits))
-            if learner.steps == next_log or (learner.steps == job.stop and job is self._job):
+            if learner.steps in (next_log, last_log):
                 metrics = self._log(whole_map) if listening else {}
                 learner.clear_tallies()
             if callback is not None:

@@ -22,8 +22,8 @@ def compact_rules(
     """Find rules that match every niche given, and anticipate its answer wherever they match.
 
     The niches are `observations` (m, W) with `actions` (m,), and `answers` (m, W) is what `rules`
-    predicts for them. Returns the new rules' genes (k, 2, 2, W), and for each the row in `rules`
-    whose action and estimates it takes.
+    predicts for them. Returns the new rules' genes (k, 2, 2, W), the broadest first, and for each
+    the row in `rules` whose action and estimates it takes.
     """
     genes, everything = rules.genes.numpy(), pack(np.ones(rules.n_bits, np.int8))
     answered, spoiled = defaultdict(set), set()
@@ -50,6 +50,7 @@ def compact_rules(
         if len(group) ** 2 * len(niches) <= _MERGE_LIMIT:
             group = _set_cover(_merge(group, niches, observations, answers, everything))
         kept += group
+    kept.sort(key=lambda choice: -len(choice[1]))
     new_genes = np.array([choice[0] for choice in kept], np.int64).reshape(-1, *genes.shape[1:])
     return new_genes, np.array([choice[2] for choice in kept], np.int64)
 

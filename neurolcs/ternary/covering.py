@@ -37,8 +37,8 @@ def _begin_rule(rules: Rules, run: Record, action: int, rng: Generator) -> None:
     rule.action, rule.numerosity, rule.last_ga = action, 1, run.clock
     rule.experience = rule.hits = rule.misses = rule.uncovered = 0
     rule.fitness = rule.error = rule.niche_size = FIRST_ESTIMATE
-    for index in range(rules.rates.shape[1]):
-        rules.rates[FIRST_CHILD, index] = rng.random()
+    for index in range(rules.log_rates.shape[1]):
+        rules.log_rates[FIRST_CHILD, index] = -rng.standard_exponential()  # a uniform rate
 
 
 @kernel
@@ -86,6 +86,7 @@ def cover_anticipations(
         row = rules.members[index]
         if rules.traits[row].uncovered:
             rules.traits[row].uncovered = 0
+            run.n_uncovered -= 1
             back(rules, memory, run, row, OUT)
             _write_outcome(rules.genes[row, ANTICIPATION], run, observation, outcome, rng)
             if run.verify:

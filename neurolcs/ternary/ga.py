@@ -4,7 +4,7 @@ from numpy.random import Generator
 
 from neurolcs.ternary.credit import selection_weight, weigh
 from neurolcs.ternary.genes import cross, mutate
-from neurolcs.ternary.jit import kernel
+from neurolcs.ternary.jit import inlined, kernel, unsigned
 from neurolcs.ternary.layout import (
     DEFAULT,
     FIRST_CHILD,
@@ -23,35 +23,36 @@ from neurolcs.ternary.roulette import spin
 from neurolcs.ternary.verification import examine
 
 
-@kernel
-def _triggered(rules: Rules, run: Record, count: int, rng: Generator) -> bool:
+@inlined
+def is_due(run: Record, copies: int, waited: int, rng: Generator) -> bool:
     """The global GA fires with probability g; the niche GA when [A] has waited θ_GA on average."""
-    if not run.niche_ga:
-        return bool(rng.random() < run.ga_rate)
-    overdue = 0
+    if run.niche_ga:
+        return bool(waited > copies * run.ga_threshold)
+    return bool(run.size > 0 and rng.random() < run.ga_rate)
+
+
+@inlined
+def _lay_out_niche(rules: Rules, run: Record, count: int) -> None:
+    """Make a roulette wheel of [A], in floating point: its fitness can span many powers of ten."""
+    total = 0.0
     for index in range(count):
-        rule = rules.traits[rules.members[index]]
-        overdue += rule.numerosity * (run.clock - rule.last_ga - run.ga_threshold)
-    return overdue > 0
+        rule = rules.traits[unsigned(rules.members[index])]
+        rule.last_ga = run.clock
+        total += selection_weight(rule, run.accuracy_based, run.fitness_exponent)
+        rules.odds[index] = total
 
 
-@kernel
-def _select(rules: Rules, run: Record, count: int, rng: Generator) -> tuple[int, int]:
-    weights, sums = rules.wheels[SELECTION], rules.block_sums[SELECTION]
-    if run.niche_ga:  # the wheel is laid out afresh, with a slot for each member of [A]
-        for index in range((count + 63) & ~63):
-            weights[index], sums[index >> 6] = 0.0, -1.0
-        for index in range(count):
-            rule = rules.traits[rules.members[index]]
-            rule.last_ga = run.clock
-            weights[index] = selection_weight(rule, run.accuracy_based, run.fitness_exponent)
-    n_slots = count if run.niche_ga else run.size
-    first = spin(weights, sums, n_slots, rng.random())
-    second = spin(weights, sums, n_slots, rng.random())
-    return (rules.members[first], rules.members[second]) if run.niche_ga else (first, second)
+@inlined
+def _select(rules: Rules, run: Record, count: int, draw: float) -> int:
+    if not run.niche_ga:
+        return spin(rules.wheels[SELECTION], rules.block_sums[SELECTION], run.size, draw)
+    total, passed = rules.odds[count - 1], 0
+    for index in range(count - 1):
+        passed += rules.odds[index] <= draw * total
+    return int(rules.members[passed if total > 0 else int(draw * count)])
 
 
-@kernel
+@inlined
 def _reproduce(rules: Rules, run: Record, parent: int, child: int) -> None:
     """Copy a parent, once it has paid by fitness halving or default fitness allocation."""
     rule = rules.traits[parent]
@@ -77,12 +78,12 @@ def _is_viable(rules: Rules, memory: Memory, run: Record, parent: int, child: in
     return bool(rules.traits[child].misses == 0 and rules.traits[child].hits > 0)
 
 
-@kernel
+@inlined
 def evolve(rules: Rules, memory: Memory, run: Record, count: int, rng: Generator) -> None:
-    """Run the GA once, if it is due. [A] is the first `count` of `rules.members`."""
-    if run.size == 0 or not _triggered(rules, run, count, rng):
-        return
-    parents = _select(rules, run, count, rng)
+    """Run the GA once. [A] is the first `count` of `rules.members`."""
+    if run.niche_ga:
+        _lay_out_niche(rules, run, count)
+    parents = _select(rules, run, count, rng.random()), _select(rules, run, count, rng.random())
     children = (FIRST_CHILD, SECOND_CHILD)
     for index in range(2):
         _reproduce(rules, run, parents[index], children[index])

@@ -15,10 +15,10 @@ from neurolcs.ternary.layout import (
     CARE,
     CONDITION,
     FIRST_CHILD,
-    FIXED,
     GENES,
     PARTS,
     SECOND_CHILD,
+    SINGLE,
     Record,
     Rules,
     Words,
@@ -29,13 +29,20 @@ WILDCARD = 2
 
 
 @inlined
+def _anticipated(genes: Words, row: int, observation: Words, word: int) -> int:
+    passed = observation[word] & ~genes[row, ANTICIPATION, CARE, word]
+    return int(passed | genes[row, ANTICIPATION, BITS, word])
+
+
+@inlined
 def anticipates(genes: Words, row: int, observation: Words, outcome: Words) -> bool:
     """Whether a rule's anticipation is `outcome`. A # in it passes the observation through."""
-    wrong = 0
-    for word in range(len(observation)):
-        passed = observation[word] & ~genes[row, ANTICIPATION, CARE, word]
-        wrong |= (passed | genes[row, ANTICIPATION, BITS, word]) ^ outcome[word]
-    return wrong == 0
+    wrong = _anticipated(genes, row, observation, 0) ^ outcome[0]
+    for word in range(1, len(observation)):
+        if wrong:
+            break
+        wrong = _anticipated(genes, row, observation, word) ^ outcome[word]
+    return bool(wrong == 0)
 
 
 @kernel
@@ -84,7 +91,7 @@ def _swap_tails(first: Words, second: Words, start: int) -> None:
             second[layer, word] ^= change
 
 
-@kernel
+@inlined
 def cross(rules: Rules, run: Record, cut: int) -> None:
     """Swap the two children's genes from `cut` on. A rate goes with the first gene it governs."""
     first, second = rules.genes[FIRST_CHILD], rules.genes[SECOND_CHILD]
@@ -95,24 +102,30 @@ def cross(rules: Rules, run: Record, cut: int) -> None:
     change = (one.action ^ other.action) & (-1 << min(max(cut - starts[1], 0), run.action_bits))
     one.action ^= change
     other.action ^= change
-    ours, theirs = rules.rates[FIRST_CHILD], rules.rates[SECOND_CHILD]
+    ours, theirs = rules.log_rates[FIRST_CHILD], rules.log_rates[SECOND_CHILD]
     for index in range(len(ours)):
         if (starts[index] if run.mutation == PARTS else index) >= cut:
             ours[index], theirs[index] = theirs[index], ours[index]
 
 
-@kernel
+@inlined
 def mutate(rules: Rules, run: Record, row: int, rng: Generator) -> None:
     """Adapt a child's rates, if it has any, then redraw its genes and flip its action's bits."""
-    rates, traits, kind = rules.rates[row], rules.traits[row], run.mutation
+    log_rates, traits, kind = rules.log_rates[row], rules.traits[row], run.mutation
     shared = rng.standard_normal() if kind == GENES else 0.0
-    for index in range(len(rates)):
-        rates[index] = min(rates[index] * math.exp(shared + rng.standard_normal()), 1.0)
-    gene = 0
+    for index in range(len(log_rates)):
+        log_rates[index] = min(log_rates[index] + shared + rng.standard_normal(), 0.0)
+    gene, rate = 0, run.mutation_rate
     for part in range(3):
-        rate = run.mutation_rate if kind == FIXED else rates[part if kind == PARTS else 0]
+        if kind in (SINGLE, PARTS):
+            rate = math.exp(log_rates[part if kind == PARTS else 0])
         for position in range(run.action_bits if part == 1 else run.n_bits):
-            if rng.random() < (rates[gene] if kind == GENES else rate):
+            # With u uniform, -log u is exponential: the same test, and no exp for each gene.
+            if (
+                -rng.standard_exponential() < log_rates[gene]
+                if kind == GENES
+                else rng.random() < rate
+            ):
                 if part == 1:
                     traits.action ^= 1 << position
                 else:

@@ -1,11 +1,13 @@
 """How the kernels are compiled and cached. No other module imports Numba."""
 
+import logging
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit, types
+from numba.core import event
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,8 +27,8 @@ def _compiler(**options: Any) -> Callable[[Function], Function]:
 kernel = _compiler(**_INNER)
 #: For a small kernel that is called in a hot loop.
 inlined = _compiler(forceinline=True, **_INNER)
-#: For a kernel whose sums may be reordered into vector instructions.
-vectorised = _compiler(fastmath={"reassoc", "nsz"}, forceinline=True, **_INNER)
+#: An index that is known not to be negative, which spares the check for wrapping around.
+unsigned: Callable[[int], int] = types.uint64
 
 
 def entry(function: Function) -> Function:
@@ -39,6 +41,20 @@ def entry(function: Function) -> Function:
         return _compiler(nogil=True, no_cfunc_wrapper=True)(function)
 
 
+class _Announcer(event.Listener):
+    """Says why the first fit after an installation is slow to start."""
+
+    def on_start(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"].py_func.__qualname__ == f"learn_{_SOURCES:08x}":
+            logging.getLogger("neurolcs").warning("Compiling the MCSL and YCSL kernels, once.")
+
+    def on_end(self, compilation: Any) -> None:
+        """Numba requires this method."""
+
+
+event.register("numba:compile", _Announcer())
+
+
 def _lowest_bit(_context: Any, _word: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
@@ -46,5 +62,14 @@ def _lowest_bit(_context: Any, _word: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+def _count_bits(_context: Any, _word: Any) -> Any:
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
+#: The number of a word's set bits, in one instruction.
+count_bits: Callable[[int], int] = intrinsic(_count_bits)
 #: The position of a word's lowest set bit, in one instruction.
 lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)

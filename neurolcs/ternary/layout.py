@@ -20,11 +20,12 @@ SELECTION, DELETION = 0, 1  # the two roulette wheels
 
 # Numba compiles a kernel again for each Python constant that it is called with, but not for these.
 FIRST_CHILD, SECOND_CHILD = cast(list[int], list(np.array([-2, -1])))  # rows for new rules
-YES, NO = cast(list[bool], list(np.array([True, False])))
+YES, NO = cast(list[int], list(np.array([1, 0])))
 IN, OUT = cast(list[int], list(np.array([1, -1])))
 
 PAYOFF = 1000.0  # P for a right anticipation, and E for a wrong one
 FIRST_ESTIMATE = 10.0  # of fitness, error and niche size
+SLACK = 6  # spare places at the end of a list of members
 N_OUTCOMES = 8  # remembered for each niche
 
 # The options that are words in the public API. A kernel sees an option's position.
@@ -36,15 +37,17 @@ ANTICIPATION_COVERS = (None, "unchanged", "anywhere", "changes")
 NO_COVER, UNCHANGED, ANYWHERE, CHANGES = range(4)
 
 
-def _record(integers: str, floats: str = "") -> np.dtype[np.void]:
-    fields = [(name, "<i8") for name in integers.split()]
-    return np.dtype(fields + [(name, "<f8") for name in floats.split()], align=True)
+def _record(integers: str, floats: str = "", small: str = "") -> np.dtype[np.void]:
+    groups = {"<i4": small, "<i8": integers, "<f8": floats}
+    fields = [(name, kind) for kind, names in groups.items() for name in names.split()]
+    return np.dtype(fields, align=True)
 
 
-#: One rule's numbers. `hits` and `misses` count the remembered niches that it gets right and
-#: wrong; without `verify`, `misses` counts its mistakes. `uncovered` awaits anticipation cover.
+#: One rule's numbers, in one cache line. `hits` and `misses` count the remembered niches that it
+#: gets right and wrong; without `verify`, `misses` counts its mistakes. `uncovered` marks a random
+#: rule that awaits anticipation cover.
 RULE = _record(
-    "action numerosity experience last_ga hits misses uncovered", "fitness error niche_size"
+    "experience last_ga misses", "fitness error niche_size", "action numerosity hits uncovered"
 )
 
 #: A niche is an (observation, action) pair. `backers` counts its rules that have no misses, and
@@ -52,9 +55,9 @@ RULE = _record(
 NICHE = _record("action backers latest streak")
 
 #: What changes as the learner runs: rows in use, their total numerosity, real steps, updates
-#: (real and replayed), niches ever stored, and sums over the real steps since the last log.
+#: (real and replayed), niches ever stored, and sums over the real steps before the next log.
 COUNTERS = _record(
-    "size copies steps clock niches_seen n_orphans tallied",
+    "size copies steps clock niches_seen tallied",
     "right_share fittest_right actions_matched",
 )
 
@@ -63,10 +66,14 @@ CONSTANTS = _record(
     "n_bits n_actions action_bits accuracy_based growing max_rules memory_size evolve niche_ga "
     "ga_threshold fitness_exponent mutation reproduction_cost anticipation_cover "
     "cover_action_sets verify replay subsumption",
-    "learning_rate ga_rate crossover_rate mutation_rate wildcard_rate",
+    "learning_rate ga_rate crossover_rate mutation_rate wildcard_rate "
+    "selection_scale deletion_scale",
 )
 
-RUN = np.dtype(CONSTANTS.descr + COUNTERS.descr, align=True)
+#: Those two, and what need not be saved. Steps are tallied from step `tally_from`.
+RUN = np.dtype(
+    CONSTANTS.descr + COUNTERS.descr + _record("n_orphans n_uncovered tally_from").descr, align=True
+)
 
 
 class Rules(NamedTuple):
@@ -74,11 +81,12 @@ class Rules(NamedTuple):
 
     genes: Words  #: (C + 2, 2, 2, W)
     traits: NDArray[np.void]  #: (C + 2,) of RULE
-    rates: Floats  #: (C + 2, R) self-adaptive mutation rates; R is 0, 1, 3 or the gene count
-    wheels: Floats  #: (2, C) roulette weights, derived from `traits`
-    block_sums: Floats  #: (2, C / 64) their sums, negative where out of date
+    log_rates: Floats  #: (C + 2, R) of self-adaptive mutation; R is 0, 1, 3 or the gene count
+    wheels: Words  #: (2, C) roulette weights in fixed point, derived from `traits`
+    block_sums: Words  #: (2, C / 64) their sums
     sieve: Words  #: (2 L + A + 1, C / 64), see `sieve.py`
     members: Words  #: (C,) scratch: the rows of a set
+    odds: Floats  #: (C,) scratch: the niche GA's running total of their fitness
 
 
 class Memory(NamedTuple):

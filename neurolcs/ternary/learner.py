@@ -1,5 +1,6 @@
 """One learner's state: its tensors, its random generator, and the calls into the kernels."""
 
+import math
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -27,34 +28,37 @@ class Learner:
 
     def __init__(self, settings: Settings, n_bits: int, n_actions: int, seed: int) -> None:
         self.settings, self.n_bits, self.n_actions = settings, n_bits, n_actions
-        self.rng = np.random.default_rng(seed)
+        self.rng = np.random.Generator(np.random.SFC64(seed))
         self.run = np.zeros(1, layout.RUN)[0]
         self._set_constants()
-        n_rules, n_niches = (-(-int(self.run[n]) // 64) * 64 for n in ("max_rules", "memory_size"))
+        n_rules, n_niches = (
+            -(-int(self.run[n]) // 512) * 512 for n in ("max_rules", "memory_size")
+        )
         n_words, n_sets = -(-n_bits // 64), 2 * n_bits + n_actions + 1
         n_rates = (0, 1, 3, 2 * n_bits + int(self.run["action_bits"]))[self.run["mutation"]]
         shapes = {
             "rules.genes": (n_rules + 2, 2, 2, n_words),
             "rules.traits": (n_rules + 2, RULE.itemsize // 8),
-            "rules.rates": (n_rules + 2, n_rates),
+            "rules.log_rates": (n_rules + 2, n_rates),
             "rules.wheels": (2, n_rules),
             "rules.block_sums": (2, n_rules // 64),
             "rules.sieve": (n_sets, n_rules // 64),
-            "rules.members": (max(n_rules, n_actions),),
+            "rules.members": (max(n_rules, n_actions) + layout.SLACK,),
+            "rules.odds": (n_rules,),
             "memory.observations": (n_niches, n_words),
             "memory.niches": (n_niches, NICHE.itemsize // 8),
             "memory.outcomes": (n_niches, N_OUTCOMES, n_words),
             "memory.counts": (n_niches, N_OUTCOMES),
             "memory.sieve": (n_sets, n_niches // 64),
-            "memory.members": (n_niches,),
+            "memory.members": (n_niches + layout.SLACK,),
             "memory.orphans": (n_niches,),
         }
-        n_bytes = 8 * sum(np.prod(shape, dtype=float) for shape in shapes.values())
+        n_bytes = 8 * sum(map(math.prod, shapes.values()))
         what = f"room for {n_rules:,} rules and {n_niches:,} transitions of {n_bits:,} bits"
         require_memory(n_bytes, what, "lower n_rules or memory_size", torch.device("cpu"))
-        floats = ("rules.rates", "rules.wheels", "rules.block_sums")
+        floats = ("rules.log_rates", "rules.odds")
         self.tensors = {
-            name: torch.from_numpy(np.zeros(shape, np.float64 if name in floats else np.int64))
+            name: _zeros(shape, np.float64 if name in floats else np.int64)
             for name, shape in shapes.items()
         }
         self.rules = Rules(*(self._view(f"rules.{name}") for name in Rules._fields))
@@ -86,6 +90,10 @@ class Learner:
         }
         if settings.mutation_rate == "auto":
             values["mutation_rate"] = _REDRAWS_PER_CHILD / (2 * self.n_bits + action_bits)
+        unit = 2.0**62 / values["max_rules"]  # over the greatest weight, no wheel can overflow
+        greatest_niche = max(values["max_rules"], layout.FIRST_ESTIMATE)
+        values["selection_scale"] = unit / (1 if settings.accuracy_based else layout.PAYOFF)
+        values["deletion_scale"] = unit / (greatest_niche if settings.accuracy_based else 1)
         for name in layout.CONSTANTS.names or ():
             self.run[name] = values[name]
 
@@ -96,11 +104,12 @@ class Learner:
             draws = self.rng.random((len(rows), 2, 1, self.n_bits))
             self.rules.genes[rows] = pack(draws >= np.array([[wild], [(1 + wild) / 2]]))
         traits = self.rules.traits[:n_rules]
-        traits["action"] = self.rng.integers(self.n_actions, size=n_rules)
+        traits["action"] = self.rng.random(n_rules) * self.n_actions
         traits["numerosity"] = 1
         traits["uncovered"] = self.settings.anticipation_cover is not None
         traits["fitness"] = traits["error"] = traits["niche_size"] = layout.FIRST_ESTIMATE
-        self.rng.random(out=self.rules.rates[:n_rules])
+        log_rates = self.rules.log_rates[:n_rules]
+        log_rates[:] = -self.rng.standard_exponential(log_rates.shape)  # of uniform rates
         self.run["size"] = self.run["copies"] = n_rules
         self._indexed = False
 
@@ -117,8 +126,8 @@ class Learner:
         size = int(self.run["size"])
         traits = _columns(self.rules.traits[:size], self.tensors["rules.traits"][:size])
         del traits["last_ga"], traits["uncovered"]
-        genes, rates = self.tensors["rules.genes"][:size], self.tensors["rules.rates"][:size]
-        return Rulebase(self.n_bits, self.n_actions, genes, mutation_rates=rates, **traits)
+        genes, rates = self.tensors["rules.genes"][:size], self.tensors["rules.log_rates"][:size]
+        return Rulebase(self.n_bits, self.n_actions, genes, log_rates=rates, **traits)
 
     def learn(self, observations: Words, actions: Words, outcomes: Words) -> None:
         """One step for each row of packed transitions: (n, W), (n,) and (n, W)."""
@@ -152,7 +161,7 @@ class Learner:
         """Keep one copy each of `rows` (k,), with new `genes` (k, 2, 2, W), and no other rule."""
         rules, size = self.rules, len(rows)
         rules.genes[:size], rules.traits[:size] = genes, rules.traits[rows]
-        rules.rates[:size] = rules.rates[rows]
+        rules.log_rates[:size] = rules.log_rates[rows]
         rules.traits["numerosity"][:size], rules.traits["uncovered"][:size] = 1, 0
         self.run["size"] = self.run["copies"] = size
         self._indexed = False
@@ -165,10 +174,10 @@ class Learner:
             return self
         state, tensors = self.export()
         if self.settings.mutation == "genes":  # each new action bit takes the next gene's rate
-            rates, had = tensors["rules.rates"], int(self.run["action_bits"])
+            rates, had = tensors["rules.log_rates"], int(self.run["action_bits"])
             repeats = torch.ones(rates.shape[1], dtype=torch.int64)
             repeats[self.n_bits + had] += (n_actions - 1).bit_length() - had
-            tensors["rules.rates"] = rates.repeat_interleave(repeats, dim=1)
+            tensors["rules.log_rates"] = rates.repeat_interleave(repeats, dim=1)
         return self.restore(state | {"n_actions": n_actions}, tensors)
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -177,16 +186,17 @@ class Learner:
             "settings": asdict(self.settings),
             "n_bits": self.n_bits,
             "n_actions": self.n_actions,
-            "generator": self.rng.bit_generator.state,
-            "counters": {name: self.run[name].item() for name in _SAVED_COUNTERS},
+            "generator": self.rng.bit_generator.state["state"]["state"].tolist(),
+            "counters": {name: self.run[name].item() for name in COUNTERS.names or ()},
         }
         return state, self._saved_tensors()
 
     @classmethod
     def restore(cls, state: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         learner = cls(Settings(**state["settings"]), state["n_bits"], state["n_actions"], 0)
-        learner.rng.bit_generator.state = state["generator"]
-        for name in _SAVED_COUNTERS:
+        words = {"state": np.array(state["generator"], np.uint64)}
+        learner.rng.bit_generator.state = learner.rng.bit_generator.state | {"state": words}
+        for name in COUNTERS.names or ():
             learner.run[name] = state["counters"][name]
         for name, view in learner._saved_tensors().items():
             if view.shape != tensors[name].shape:
@@ -202,7 +212,7 @@ class Learner:
     def _saved_tensors(self) -> dict[str, Tensor]:
         size, n_niches, held = int(self.run["size"]), self.n_niches, self.tensors
         traits = _columns(self.rules.traits, held["rules.traits"][:size])
-        traits |= {name: held[f"rules.{name}"][:size] for name in ("genes", "rates")}
+        traits |= {name: held[f"rules.{name}"][:size] for name in ("genes", "log_rates")}
         niches = _columns(self.memory.niches, held["memory.niches"][:n_niches])
         niches |= {
             n: held[f"memory.{n}"][:n_niches] for n in ("observations", "outcomes", "counts")
@@ -231,12 +241,16 @@ class Learner:
         return steps
 
 
-_SAVED_COUNTERS = [name for name in COUNTERS.names or () if name != "n_orphans"]
-
-
 def _columns(records: NDArray[np.void], table: Tensor) -> dict[str, Tensor]:
     """The columns of `table`, as views with the names and types of the records' fields."""
     return {
-        name: table[:, column].view(getattr(torch, records.dtype[name].name))
-        for column, name in enumerate(records.dtype.names or ())
+        name: table.view(getattr(torch, kind.name))[:, offset // kind.itemsize]
+        for name, (kind, offset, *_) in (records.dtype.fields or {}).items()
     }
+
+
+def _zeros(shape: tuple[int, ...], dtype: type) -> Tensor:
+    """Zeros that start on a cache line. Unlike those of `torch.zeros`, they aren't written yet."""
+    flat: NDArray[Any] = np.zeros(math.prod(shape) + 8, dtype)
+    start = -flat.ctypes.data % 64 // 8
+    return torch.from_numpy(flat[start : start + math.prod(shape)]).view(shape)

@@ -26,29 +26,31 @@ _DELETION_TRIES = 16
 _PROVEN = 20  # updates without a mistake, after which an unverified rule may subsume
 
 
-@kernel
+@inlined
 def copy_rule(rules: Rules, source: int, target: int) -> None:
     for part in range(2):
         for layer in range(2):
             for word in range(rules.genes.shape[3]):
                 rules.genes[target, part, layer, word] = rules.genes[source, part, layer, word]
-    for index in range(rules.rates.shape[1]):
-        rules.rates[target, index] = rules.rates[source, index]
+    for index in range(rules.log_rates.shape[1]):
+        rules.log_rates[target, index] = rules.log_rates[source, index]
     rules.traits[target] = rules.traits[source]
 
 
-@kernel
+@inlined
 def index_rule(rules: Rules, run: Record, row: int) -> None:
     """Enter a rule in the sieve and on the roulette wheels."""
     condition = rules.genes[row, CONDITION]
     file_item(rules.sieve, run.n_bits, row, condition[CARE], condition[BITS])
     list_item(rules.sieve, run.n_bits, row, rules.traits[row].action, 1)
+    run.n_uncovered += rules.traits[row].uncovered
     weigh(rules, run, row)
 
 
-@kernel
+@inlined
 def _vacate(rules: Rules, run: Record, row: int) -> None:
     list_item(rules.sieve, run.n_bits, row, rules.traits[row].action, 0)
+    run.n_uncovered -= rules.traits[row].uncovered
     rules.traits[row].numerosity = 0
     weigh(rules, run, row)
 
@@ -81,8 +83,8 @@ def _overlapping(rules: Rules, run: Record, row: int) -> int:
     return collect(rules.sieve, run.n_bits, run.size, rules.traits[row].action, rules.members)
 
 
-@kernel
-def _make_room(rules: Rules, memory: Memory, run: Record, urgent: bool, rng: Generator) -> int:
+@inlined
+def _make_room(rules: Rules, memory: Memory, run: Record, urgent: int, rng: Generator) -> int:
     """Delete one copy if the rulebase is full. Return a row for a new rule, or -1 to give up.
 
     A niche's last backer is spared. If nothing else turns up, only an `urgent` rule gets in:
@@ -125,7 +127,7 @@ def _absorb(rules: Rules, memory: Memory, run: Record, child: int) -> None:
 
 @kernel
 def insert(
-    rules: Rules, memory: Memory, run: Record, child: int, urgent: bool, rng: Generator
+    rules: Rules, memory: Memory, run: Record, child: int, urgent: int, rng: Generator
 ) -> None:
     """Add the rule in a child row. With `verify`, it must have been examined."""
     row = _make_room(rules, memory, run, urgent, rng)

@@ -1,39 +1,34 @@
-"""Roulette-wheel selection over a whole rulebase, by way of sums over blocks of 64 rules."""
+"""Roulette-wheel selection over a whole rulebase, by way of sums over blocks of 64 rules.
 
-from neurolcs.ternary.jit import kernel, vectorised
-from neurolcs.ternary.layout import Floats
+Weights are whole numbers, so the sums stay exact however often they are adjusted, and a reloaded
+learner rebuilds them to the last bit.
+"""
 
-
-@vectorised
-def _total(weights: Floats, count: int) -> float:
-    total = 0.0
-    for index in range(count):
-        total += weights[index]
-    return total
+from neurolcs.ternary.jit import inlined, kernel, unsigned
+from neurolcs.ternary.layout import Rules, Words
 
 
-@kernel
-def _walk(weights: Floats, count: int, target: float) -> tuple[int, float]:
-    """The slot in which `target` falls, and how far into it. Rounding never picks an empty one."""
-    last = 0
-    for index in range(count):
-        if weights[index] > 0:
-            if target < weights[index]:
-                return index, target
-            target -= weights[index]
-            last = index
-    return last, weights[last]
+@inlined
+def set_weight(rules: Rules, wheel: int, row: int, weight: int) -> None:
+    slot = unsigned(row)
+    rules.block_sums[wheel, slot >> unsigned(6)] += weight - rules.wheels[wheel, slot]
+    rules.wheels[wheel, slot] = weight
 
 
 @kernel
-def spin(weights: Floats, block_sums: Floats, count: int, draw: float) -> int:
-    """Pick one of `count` slots with a uniform `draw`. Weights past `count` must be zero."""
-    n_blocks = (count + 63) >> 6
-    for block in range(n_blocks):
-        if block_sums[block] < 0:
-            block_sums[block] = _total(weights[block << 6 :], 64)
-    total = _total(block_sums, n_blocks)
+def spin(weights: Words, block_sums: Words, n_rules: int, draw: float) -> int:
+    """Pick a row with a uniform `draw`. If every weight is zero, all are as likely."""
+    total = 0
+    for block in range((n_rules + 63) >> 6):
+        total += block_sums[block]
     if total == 0:
-        return int(draw * count)
-    block, rest = _walk(block_sums, n_blocks, draw * total)
-    return (block << 6) + _walk(weights[block << 6 :], 64, rest)[0]
+        return int(draw * n_rules)
+    target, block = min(int(draw * total), total - 1), 0
+    while target >= block_sums[unsigned(block)]:
+        target -= block_sums[unsigned(block)]
+        block += 1
+    row = block << 6
+    while target >= weights[unsigned(row)]:
+        target -= weights[unsigned(row)]
+        row += 1
+    return row

@@ -29,7 +29,7 @@ class Rulebase:
     fitness: Tensor  #: MCSL's f
     error: Tensor  #: ε
     niche_size: Tensor  #: YCSL's σ
-    mutation_rates: Tensor  #: (n, R) self-adaptive rates, R being 0 when the rate is fixed
+    log_rates: Tensor  #: (n, R) logarithms of its own mutation rates; R is 0 with a fixed rate
 
     def __len__(self) -> int:
         return len(self.action)
@@ -57,7 +57,7 @@ class Rulebase:
     def specificity(self) -> Tensor:
         """(n,) the share of symbols that are not #, in condition and anticipation together."""
         care = unpack(self.genes[:, :, CARE].cpu().numpy(), self.n_bits)
-        return torch.from_numpy(care.sum((1, 2), np.int32) / (2 * self.n_bits))
+        return torch.from_numpy(np.einsum("npl->n", care, dtype=np.int32) / (2 * self.n_bits))
 
     def to(self, device: torch.device | str, copy: bool = False) -> Self:
         tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
@@ -69,23 +69,20 @@ class Rulebase:
         return torch.from_numpy(2 - 2 * layers[:, CARE] + layers[:, BITS]).to(self.genes.device)
 
 
-def rank_rules(rules: Rulebase, accuracy_based: bool, verified: bool) -> Tensor:
-    """(n,) each rule's standing. Only the highest in an action set vote on its anticipation.
+def ranking(rules: Rulebase, accuracy_based: bool, verified: bool) -> list[Tensor]:
+    """Keys of shape (n,). Only the rules of an action set that are highest by each in turn vote.
 
-    MCSL's rules all stand equal, so the commonest anticipation wins. YCSL's go by lowest error,
-    then experience. Verified rules go first by fewest misses, then by most hits.
+    All of MCSL's rules vote, so the commonest anticipation wins. YCSL's go by lowest error, then
+    experience. Verified rules go first by the lowest share of misses, then by most hits.
     """
     keys = [-rules.error, rules.experience] if accuracy_based else []
     if verified:
-        keys = [-rules.misses / (rules.hits + rules.misses).clamp(min=1), rules.hits, *keys]
-    rank = torch.zeros_like(rules.action)
-    for key in keys:
-        rank = _refine(rank, key)
-    return rank
+        return [-rules.misses / (rules.hits + rules.misses).clamp(min=1), rules.hits, *keys]
+    return keys
 
 
 def anticipate(
-    rules: Rulebase, rank: Tensor, observations: Tensor, actions: Tensor
+    rules: Rulebase, keys: list[Tensor], observations: Tensor, actions: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Predict from packed `observations` (m, W) and `actions` (m,), on the rules' device.
 
@@ -95,8 +92,10 @@ def anticipate(
     outcomes, matched = observations.clone(), torch.zeros_like(actions, dtype=torch.bool)
     for row, rule in action_sets(rules, observations, actions):
         rows, place = row.unique_consecutive(return_inverse=True)
-        top = _is_highest(rank[rule], place, len(rows)).nonzero()[:, 0]
-        row, rule, place = row[top], rule[top], place[top]
+        for key in keys:
+            top = _is_highest(key.index_select(0, rule), place, len(rows)).nonzero()[:, 0]
+            rule, place = rule.index_select(0, top), place.index_select(0, top)
+        row = rows[place]
         votes = anticipations(rules, rule, observations[row])
         won = _commonest(votes, rules.numerosity[rule], place, len(rows))
         outcomes[row[won]] = votes[won]
@@ -118,9 +117,10 @@ def action_sets(
     The pairs of one row are next to each other, in one batch.
     """
     rows, members, work = [], [], 0
+    offered, conditions = rules.action.contiguous(), rules.genes[:, CONDITION]
     for action in actions.unique().tolist():
-        offering = (rules.action == action).nonzero()[:, 0]
-        care, bits = rules.genes[offering, CONDITION].permute(1, 0, 2).contiguous()
+        offering = (offered == action).nonzero()[:, 0]
+        care, bits = conditions.index_select(0, offering).permute(1, 0, 2).contiguous()
         for asked in (actions == action).nonzero()[:, 0].split(1 + _AT_ONCE // (care.numel() + 1)):
             equal = (observations[asked][:, None] & care) == bits
             pairs = (equal[..., 0] if equal.shape[2] == 1 else equal.all(2)).nonzero()
@@ -141,7 +141,8 @@ def _refine(groups: Tensor, key: Tensor) -> Tensor:
 
 
 def _is_highest(scores: Tensor, row: Tensor, n_rows: int) -> Tensor:
-    return scores == scores.new_zeros(n_rows).scatter_reduce(0, row, scores, "amax")[row]
+    highest = scores.new_zeros(n_rows).scatter_reduce(0, row, scores, "amax", include_self=False)
+    return scores == highest.index_select(0, row)
 
 
 def _commonest(votes: Tensor, copies: Tensor, row: Tensor, n_rows: int) -> Tensor:
@@ -149,5 +150,5 @@ def _commonest(votes: Tensor, copies: Tensor, row: Tensor, n_rows: int) -> Tenso
     group = row
     for word in votes.unbind(1):
         group = _refine(group, word)
-    totals = torch.zeros_like(copies).index_add(0, group, copies)
+    totals = torch.zeros_like(group).index_add(0, group, copies.long())
     return _is_highest(totals[group] * len(group) + group, row, n_rows)

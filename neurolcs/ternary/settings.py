@@ -5,6 +5,7 @@ from typing import Any
 
 MAX_BITS = 65_536
 MAX_ACTIONS = 4_096
+MAX_RULES = 10_000_000
 MAX_AUTO_RULES = 100_000
 
 

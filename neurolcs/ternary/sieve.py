@@ -5,8 +5,8 @@ input bit i, row 2 L + a those with action a, and the last row the result of the
 A search is an AND of rows, so it keeps nothing about the inputs that it has met.
 """
 
-from neurolcs.ternary.jit import inlined, kernel, lowest_bit
-from neurolcs.ternary.layout import Words
+from neurolcs.ternary.jit import count_bits, inlined, kernel, lowest_bit, unsigned
+from neurolcs.ternary.layout import SLACK, Words
 
 
 @inlined
@@ -43,11 +43,22 @@ def sift(sieve: Words, n_bits: int, n_items: int, care: Words | None, bits: Word
     n_blocks = (n_items + 63) >> 6
     for block in range(n_blocks):
         found[block] = -1
+    a = b = c = d = -1  # rows are taken four at a time, in one pass over `found`
+    waiting = 0
     for position in range(n_bits):
         if care is None or bit_at(care, position):
-            accepting = sieve[2 * position + bit_at(bits, position)]
+            a, b, c, d = 2 * position + bit_at(bits, position), a, b, c
+            waiting += 1
+        if waiting == 4 or (waiting and position == n_bits - 1):
+            rows = (
+                sieve[a],
+                sieve[b if b >= 0 else a],
+                sieve[c if c >= 0 else a],
+                sieve[d if d >= 0 else a],
+            )
             for block in range(n_blocks):
-                found[block] &= accepting[block]
+                found[block] &= rows[0][block] & rows[1][block] & rows[2][block] & rows[3][block]
+            waiting = 0
 
 
 @inlined
@@ -60,13 +71,21 @@ def any_found(sieve: Words, n_bits: int, n_items: int, action: int) -> bool:
 
 @kernel
 def collect(sieve: Words, n_bits: int, n_items: int, action: int, members: Words) -> int:
-    """Write the found items that have `action` to `members`, in order, and count them."""
-    count = 0
+    """Write the found items that have `action` to `members`, in order, and count them.
+
+    Up to SLACK more places are overwritten: a fixed number of writes to a block is much faster
+    than a branch that can't be predicted.
+    """
+    found, offering, count = sieve[-1], sieve[2 * n_bits + action], 0
     for block in range((n_items + 63) >> 6):
-        word = sieve[-1, block] & sieve[2 * n_bits + action, block]
-        while word:
-            shift = lowest_bit(word)
-            word ^= 1 << shift
-            members[count] = (block << 6) + shift
-            count += 1
+        word = unsigned(found[block] & offering[block])
+        end = count + count_bits(word)
+        while True:
+            for offset in range(SLACK):
+                members[unsigned(count + offset)] = (block << 6) + lowest_bit(word)
+                word &= word - unsigned(1)
+            count += SLACK
+            if count >= end:
+                break
+        count = end
     return count

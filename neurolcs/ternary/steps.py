@@ -3,8 +3,8 @@
 from numpy.random import Generator
 
 from neurolcs.ternary.covering import cover_action_set, cover_anticipations, cover_match_set
-from neurolcs.ternary.credit import reinforce, survey
-from neurolcs.ternary.ga import evolve
+from neurolcs.ternary.credit import count_copies, reinforce, survey
+from neurolcs.ternary.ga import evolve, is_due
 from neurolcs.ternary.jit import entry, inlined, kernel
 from neurolcs.ternary.layout import IN, NO, Memory, Record, Rules, Words
 from neurolcs.ternary.memory import remember
@@ -15,7 +15,7 @@ from neurolcs.ternary.verification import back, examine, n_niches, note_orphan
 _FULL_REPLAY_SIZE = 1000  # with more distinct rules than this, a surprise buys fewer replays
 
 
-@kernel
+@inlined
 def _match(rules: Rules, run: Record, observation: Words) -> int:
     """Form [M] in the sieve. Write its actions to `rules.members`, and count them."""
     sift(rules.sieve, run.n_bits, run.size, None, observation)
@@ -39,17 +39,14 @@ def _action_set(rules: Rules, run: Record, observation: Words, action: int) -> i
 
 
 @kernel
-def _adopt_orphans(rules: Rules, memory: Memory, run: Record, rng: Generator) -> bool:
+def _adopt_orphans(rules: Rules, memory: Memory, run: Record, rng: Generator) -> None:
     """Cover the niches that have no backer. Those that this displaces wait for their next visit."""
-    covered = False
     for index in range(run.n_orphans):
         niche = memory.orphans[index]
         entry = memory.niches[niche]
         if entry.backers == 0:
             observation, outcome = memory.observations[niche], memory.outcomes[niche, 0]
             cover_action_set(rules, memory, run, observation, entry.action, outcome, rng)
-            covered = True
-    return covered
 
 
 @kernel
@@ -60,31 +57,39 @@ def _update(
     niche: int,
     outcome: Words,
     count: int,
-    findings: tuple[int, int, bool, bool],
     rng: Generator,
 ) -> bool:
-    """Cover, reinforce and evolve a surveyed [A]. Return whether an action set was covered."""
+    """Cover, reinforce and evolve a niche's [A]. Return whether it lacked a right rule."""
     observation, action = memory.observations[niche], memory.niches[niche].action
-    copies, right_copies, _, uncovered = findings
-    if uncovered:
+    if run.n_uncovered:
         cover_anticipations(rules, memory, run, count, observation, outcome, rng)
-        right_copies = survey(rules, count, observation, outcome)[1]
-    covered = False
-    if run.cover_action_sets and run.verify:
+    surprised = False
+    if run.verify:
         note_orphan(memory, run, niche)
-        covered = _adopt_orphans(rules, memory, run, rng)
-    elif run.cover_action_sets and right_copies == 0:
-        cover_action_set(rules, memory, run, observation, action, outcome, rng)
-        covered = True
-    if covered:
+        surprised = run.n_orphans > 0
+    elif run.cover_action_sets or run.replay:
+        surprised = survey(rules, count, observation, outcome)[0] == 0
+    if surprised and run.cover_action_sets:
+        if run.verify:
+            _adopt_orphans(rules, memory, run, rng)
+        else:
+            cover_action_set(rules, memory, run, observation, action, outcome, rng)
         count = _action_set(rules, run, observation, action)
-        copies = survey(rules, count, observation, outcome)[0]
     run.clock += 1
-    reinforce(rules, run, count, copies, observation, outcome)
-    if run.evolve:
+    copies = count_copies(rules, run, count)
+    waited = reinforce(rules, run, count, copies, observation, outcome)
+    if run.evolve and is_due(run, copies, waited, rng):
         evolve(rules, memory, run, count, rng)
     run.n_orphans = 0
-    return covered
+    return surprised
+
+
+@kernel
+def _replay(rules: Rules, memory: Memory, run: Record, rng: Generator) -> None:
+    for _ in range(run.replay * _FULL_REPLAY_SIZE // max(run.size, _FULL_REPLAY_SIZE)):
+        niche = int(rng.random() * n_niches(run))
+        count = _action_set(rules, run, memory.observations[niche], memory.niches[niche].action)
+        _update(rules, memory, run, niche, memory.outcomes[niche, 0], count, rng)
 
 
 @entry
@@ -112,24 +117,18 @@ def learn(
             cover_match_set(rules, memory, run, observation, action, rng)
             _match(rules, run, observation)
         count = collect(rules.sieve, run.n_bits, run.size, action, rules.members)
-        findings = survey(rules, count, observation, outcome)
+        if run.steps >= run.tally_from:
+            right_share, fittest_right = survey(rules, count, observation, outcome)
+            run.tallied += 1
+            run.right_share += right_share
+            run.fittest_right += fittest_right
+            run.actions_matched += n_matched
         run.steps += 1
-        run.tallied += 1
-        run.right_share += findings[1] / max(findings[0], 1)
-        run.fittest_right += findings[2]
-        run.actions_matched += n_matched
-
         niche, news = remember(rules, memory, run, observation, action, outcome)
-        if news:
+        if news and run.verify:  # checking the rules has used `rules.members`
             count = _action_set(rules, run, observation, action)
-        covered = _update(rules, memory, run, niche, outcome, count, findings, rng)
-        if covered or (news and findings[1] == 0):  # a surprise
-            for _ in range(run.replay * _FULL_REPLAY_SIZE // max(run.size, _FULL_REPLAY_SIZE)):
-                niche = int(rng.random() * n_niches(run))
-                observation, outcome = memory.observations[niche], memory.outcomes[niche, 0]
-                count = _action_set(rules, run, observation, memory.niches[niche].action)
-                findings = survey(rules, count, observation, outcome)
-                _update(rules, memory, run, niche, outcome, count, findings, rng)
+        if _update(rules, memory, run, niche, outcome, count, rng):
+            _replay(rules, memory, run, rng)
 
 
 @entry
@@ -141,6 +140,7 @@ def propose(rules: Rules, run: Record, observation: Words, draw: float) -> int:
 @entry
 def build_indexes(rules: Rules, memory: Memory, run: Record) -> None:
     """Fill blank sieves and wheels from the rules and niches."""
+    run.n_uncovered = 0
     for row in range(run.size):
         index_rule(rules, run, row)
     for niche in range(n_niches(run)):

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-
+from neurolcs.ternary.layout import Floats
 from neurolcs.ternary.learner import Learner
 from neurolcs.ternary.packing import spell, unpack
 
 
-def mutation_rates(learner: Learner) -> dict[str, Any]:
-    """Each rule's rate, (n,). Where it has several, their mean, and the mean for each part."""
-    rates, n_bits = learner.rulebase().mutation_rates.numpy(), learner.n_bits
+def _mutation_rates(learner: Learner, rates: Floats) -> dict[str, Any]:
+    """Columns (n,) from `rates` (n, R). Where there are several, their mean, and each part's."""
+    n_bits = learner.n_bits
     if learner.settings.mutation == "fixed":
         return {"mutation_rate": np.full(len(rates), learner.run["mutation_rate"])}
     columns = {"mutation_rate": rates.mean(1)}
@@ -25,15 +25,17 @@ def mutation_rates(learner: Learner) -> dict[str, Any]:
 
 
 def population_metrics(learner: Learner) -> dict[str, float]:
-    """Means over the rules' copies, and over the real steps since the tallies were cleared."""
+    """Means over the rules' copies, and over the steps tallied."""
     rules, run = learner.rulebase(), learner.run
     copies = rules.numerosity.numpy() / max(run["copies"], 1)
     means = {"error": rules.error.numpy(), "specificity": rules.specificity().numpy()}
+    rates = copies.astype(np.float32) @ np.exp(rules.log_rates.numpy(), dtype=np.float32)
     online = run["fittest_right" if learner.settings.accuracy_based else "right_share"]
     return {
         "online_score": float(online / max(run["tallied"], 1)),
         "actions_per_match_set": float(run["actions_matched"] / max(run["tallied"], 1)),
-        **{name: float(copies @ mean) for name, mean in (means | mutation_rates(learner)).items()},
+        **{name: float(copies @ mean) for name, mean in means.items()},
+        **{name: float(rate[0]) for name, rate in _mutation_rates(learner, rates[None]).items()},
         "distinct_rules": len(rules),
     }
 
@@ -52,7 +54,7 @@ def rule_columns(learner: Learner) -> dict[str, Any]:
         "anticipation": spell(rules.anticipation.numpy()),
         **columns,
         "specificity": rules.specificity().numpy(),
-        **mutation_rates(learner),
+        **_mutation_rates(learner, rules.log_rates.exp().numpy()),
     }
 
 

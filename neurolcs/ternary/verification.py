@@ -25,7 +25,7 @@ def matched_niches(rules: Rules, memory: Memory, run: Record, row: int) -> int:
 
 
 @kernel
-def examine(rules: Rules, memory: Memory, run: Record, row: int, hasty: bool) -> int:
+def examine(rules: Rules, memory: Memory, run: Record, row: int, hasty: int) -> int:
     """Count a rule's hits and misses, if `hasty` up to the first miss. Return a miss, or -1."""
     rule = rules.traits[row]
     rule.hits = rule.misses = 0
@@ -50,15 +50,20 @@ def note_orphan(memory: Memory, run: Record, niche: int) -> None:
 
 
 @kernel
+def _change_backers(rules: Rules, memory: Memory, run: Record, row: int, change: int) -> None:
+    for index in range(matched_niches(rules, memory, run, row)):
+        memory.niches[memory.members[index]].backers += change
+        note_orphan(memory, run, memory.members[index])
+
+
+@inlined
 def back(rules: Rules, memory: Memory, run: Record, row: int, change: int) -> None:
     """Add a rule to its niches' backers (IN), or take it OUT, if it has no misses."""
     if run.verify and rules.traits[row].misses == 0:
-        for index in range(matched_niches(rules, memory, run, row)):
-            memory.niches[memory.members[index]].backers += change
-            note_orphan(memory, run, memory.members[index])
+        _change_backers(rules, memory, run, row, change)
 
 
-@kernel
+@inlined
 def is_needed(rules: Rules, memory: Memory, run: Record, row: int) -> bool:
     """Whether some niche would be left with no backer if this rule lost a copy."""
     rule = rules.traits[row]

@@ -1,0 +1,1 @@
+"""The MCSL and YCSL paper's figures, and benchmarks of the two as world models."""

@@ -1,0 +1,108 @@
+"""pyalcs's ACS2, at its default settings, behind `partial_fit` and `score`.
+
+pyalcs installs top-level `tests` and `examples` packages, so keep it in a folder of its own:
+
+    pip install --target /tmp/pyalcs pyalcs numpy
+    export PYALCS=/tmp/pyalcs
+"""
+
+import os
+import random
+import sys
+from functools import cache
+
+import numpy as np
+
+sys.path.append(os.environ.get("PYALCS", ""))
+try:
+    from lcs import Perception
+    from lcs.agents.acs2 import ACS2 as Agent
+    from lcs.agents.acs2 import ClassifiersList, Configuration
+except ImportError:
+    sys.exit(__doc__)
+
+
+def symbols(bits, width):
+    """Rows of bits as tuples of symbols of `width` bits. ACS2's usual is one for each neighbour."""
+    return list(
+        map(
+            tuple, (bits.reshape(len(bits), -1, width) @ 2 ** np.arange(width)).astype(str).tolist()
+        )
+    )
+
+
+def _seed(seed):
+    random.seed(seed)  # pyalcs draws from the global generators
+    np.random.seed(seed)  # noqa: NPY002
+
+
+class ACS2:
+    """The calls that `lcs.agents.acs2.ACS2` makes in an exploring trial, on logged transitions.
+
+    Reward updates are left out, which saves it time and doesn't change its model.
+    """
+
+    def __init__(self, n_bits, n_actions, width, seed, ga=False):
+        _seed(seed)
+        self.config = Configuration(n_bits // width, n_actions, do_ga=ga)
+        self.population, self.width, self.time = ClassifiersList(), width, 0
+        self._perception = cache(Perception)
+
+    def partial_fit(self, observations, actions, next_observations):
+        config, population = self.config, self.population
+        rows = self._perceive(observations), actions.tolist(), self._perceive(next_observations)
+        previous = match_set = None
+        for before, action, after in zip(*rows, strict=True):
+            if before is not previous:
+                match_set = population.form_match_set(before)
+            action_set = match_set.form_action_set(action)
+            previous, match_set = after, population.form_match_set(after)
+            self.time += 1
+            sets = population, match_set, action_set
+            ClassifiersList.apply_alp(
+                *sets, before, action, after, self.time, config.theta_exp, config
+            )
+            if config.do_ga:
+                rates = config.theta_ga, config.mu, config.chi, config.theta_as
+                ClassifiersList.apply_ga(
+                    self.time, *sets, after, *rates, config.do_subsumption, config.theta_exp
+                )
+        return self
+
+    def score(self, observations, actions, next_observations):
+        """The share of transitions that the highest-quality rule in [A] gets right."""
+        match_set = cache(lambda row: self.population.form_match_set(self._perception(row)))
+        right = []
+        rows = self._perceive(observations), actions.tolist(), self._perceive(next_observations)
+        for before, action, after in zip(*rows, strict=True):
+            action_set = [rule for rule in match_set(tuple(before)) if rule.action == action]
+            best = max(action_set, key=lambda rule: rule.q, default=None)
+            right.append(best is not None and best.does_anticipate_correctly(before, after))
+        return float(np.mean(right))
+
+    def _perceive(self, bits):
+        return [self._perception(row) for row in symbols(bits, self.width)]
+
+
+class _Trials:
+    """A Maze in the form that pyalcs's own loop expects, at next to no cost."""
+
+    def __init__(self, maze, rng):
+        self.percepts = [Perception(row) for row in symbols(maze.layout.percepts, 2)]
+        self.successors, self.starts = maze.layout.successors.tolist(), maze.starts.tolist()
+        self.action_space, self.rng = maze.action_space, rng
+
+    def reset(self):
+        self.place, self.steps = self.rng.choice(self.starts), 0
+        return self.percepts[self.place]
+
+    def step(self, action):
+        self.place, self.steps = self.successors[self.place][action], self.steps + 1
+        return self.percepts[self.place], 0, self.steps == 50, {}
+
+
+def explore(maze, n_steps, seed):
+    """Run pyalcs's own agent at random in a maze whose episodes last 50 steps."""
+    _seed(seed)
+    agent = Agent(Configuration(8, 8, epsilon=1.0))
+    agent.explore(_Trials(maze, random.Random(seed)), n_steps // 50)

@@ -1,0 +1,95 @@
+"""A run in a maze: train, log, save, and draw what was learnt."""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from scipy.sparse.csgraph import breadth_first_order
+
+from neurolcs.envs.maze import Maze, Position
+from neurolcs.estimators.anticipatory import MCSL, YCSL
+from neurolcs.estimators.base import Callback
+from neurolcs.estimators.checks import check_choice, check_number
+from neurolcs.files import replacing
+from neurolcs.reports.maze import draw_maze
+from neurolcs.runs.folder import claim
+from neurolcs.runs.training import train
+from neurolcs.tracking.tracker import read_metrics
+
+SYSTEMS: dict[str, type[MCSL | YCSL]] = {"mcsl": MCSL, "ycsl": YCSL}
+
+
+def open_maze(source: str) -> Maze:
+    """A built-in maze by its name, or else a maze's text file."""
+    if source in Maze.NAMES:
+        return Maze.named(source)
+    if not Path(source).exists():
+        raise ValueError(f"{source} is no file, and no built-in maze ({', '.join(Maze.NAMES)})")
+    return Maze.from_file(source)
+
+
+def make_model(system: str, paper: bool, figure: str | None, **parameters: Any) -> MCSL | YCSL:
+    check_choice("--system", system, SYSTEMS)
+    kind = SYSTEMS[system]
+    if figure is not None:
+        return kind.paper(figure, **parameters)
+    return kind.paper(**parameters) if paper else kind(**parameters)
+
+
+def run_maze(
+    maze: Maze,
+    model: MCSL | YCSL,
+    n_steps: int,
+    folder: Path,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    on_progress: Callback | None = None,
+) -> tuple[MCSL | YCSL, dict[str, Any]]:
+    """Fill `folder`, and return the trained model and the summary that is written there."""
+    check_number("--steps", n_steps, 1, integer=True)
+    model.check_parameters()  # before the folder is touched
+    digest = sha256(str(maze).encode() + maze.layout.successors.tobytes()).hexdigest()
+    settings = {"model": type(model).__name__, "data": digest, "n_steps": n_steps}
+    with claim(folder, settings | model.settings(), resume=resume, overwrite=overwrite):
+        model = train(folder, model, maze, n_steps=n_steps, on_progress=on_progress)
+        ambiguous = model.ambiguous_transitions().groupby(["observation", "action"])
+        plan, route = _plan_from_afar(maze, model)
+        summary = {
+            "steps": model.n_steps_,
+            "map accuracy": model.score(maze),
+            "ambiguous": ambiguous.ngroups,
+            "rules": len(model.rules_),
+            "plan": plan,
+        }
+        with replacing(folder / "summary.json") as partial:
+            partial.write_text(json.dumps(summary, indent=2))
+        draw_maze(maze, model, route, read_metrics(folder), folder / "summary.png")
+    return model, summary
+
+
+def _plan_from_afar(maze: Maze, model: MCSL | YCSL) -> tuple[str, list[Position]]:
+    """The plan from the cell farthest from the food, in words and as the cells that it visits."""
+    layout = maze.layout
+    if not layout.food.any():
+        return "none: no food can be entered", []
+    if (layout.percepts[~layout.food] == maze.goal).all(1).any():
+        return "none: the food's cell looks like a blank one", []
+    arrivals = layout.successors[maze.starts].ravel()
+    departures = maze.starts.repeat(len(maze.action_names))
+    shape = (len(layout.food),) * 2
+    backwards = csr_matrix((np.ones(len(arrivals)), (arrivals, departures)), shape)
+    nearest_first = breadth_first_order(backwards, layout.food.argmax(), return_predecessors=False)
+    places = [int(nearest_first[-1] if len(nearest_first) > 1 else maze.starts[0])]
+    start = tuple(layout.positions[places[0]].tolist())
+    actions = model.plan(layout.percepts[places[0]], maze.goal)
+    if actions is None:
+        return f"none: the rules know no way from {start} to the food", []
+    for action in actions:
+        places.append(int(layout.successors[places[-1], action]))
+    words = " ".join(maze.action_names[action] for action in actions)
+    verdict = "" if layout.food[places].any() else ", which misses the food"
+    return f"from {start}: {words}{verdict}", list(map(tuple, layout.positions[places].tolist()))
