@@ -12,16 +12,18 @@ if TYPE_CHECKING:
     from neurolcs.envs.maze import Maze
     from neurolcs.estimators.anticipatory import MCSL, YCSL
     from neurolcs.estimators.loading import load
+    from neurolcs.estimators.together import evolve_together
     from neurolcs.estimators.ycsae import YCSAE
 
 __version__ = "0.1.0"
-__all__ = ["MCSL", "YCSAE", "YCSL", "Maze", "load", "noisy_bits"]
+__all__ = ["MCSL", "YCSAE", "YCSL", "Maze", "evolve_together", "load", "noisy_bits"]
 
 _HOMES = {
     "MCSL": "estimators.anticipatory",
     "YCSAE": "estimators.ycsae",
     "YCSL": "estimators.anticipatory",
     "Maze": "envs.maze",
+    "evolve_together": "estimators.together",
     "load": "estimators.loading",
     "noisy_bits": "data.bits",
 }

@@ -6,11 +6,14 @@ from typing import Annotated, NoReturn
 import typer
 
 from neurolcs import __version__
+from neurolcs.cli.apply import score, transform
+from neurolcs.cli.demo import demo
+from neurolcs.cli.fit import fit
 from neurolcs.cli.maze import maze
 from neurolcs.runs.interruption import Interrupted
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (maze,):
+for command in (demo, fit, transform, score, maze):
     app.command()(command)
 
 

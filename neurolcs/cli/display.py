@@ -1,7 +1,9 @@
 """What the commands show: a progress bar and a closing summary."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -42,3 +44,10 @@ def print_summary(rows: Mapping[str, object]) -> None:
     width = max(map(len, rows))
     for name, value in rows.items():
         print(f"{name:<{width}}  {value}")
+
+
+def where_files_are(folder: Path) -> dict[str, object]:
+    return {
+        "model": folder / "model.safetensors",
+        "curves": f"tensorboard --logdir {shlex.quote(str(folder))}",
+    }

@@ -35,7 +35,7 @@ class Journal:
             self.tracker.scalars(core.steps, scalars | {"speed/rows_per_second": rate})
             if self.tracker.is_due(_PICTURE_SECONDS):
                 self._log_pictures(self.tracker, final=False)
-        return {"error": scalars.get("error/held_out", scalars["error/train"])}
+        return {"error": getattr(core, "held_out_error", scalars["error/train"])}
 
     def record_stream(self) -> None:
         if self.tracker is not None and (

@@ -16,10 +16,12 @@ from torch import Tensor
 from neurolcs.estimators.base import Callback, Model, Progress
 from neurolcs.estimators.inputs import as_table, unstream
 from neurolcs.estimators.journal import Journal
+from neurolcs.estimators.neural_settings import learner_settings
 from neurolcs.neural import ranks
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.rows import Rows, Table, gather
 from neurolcs.neural.scaling import ColumnStatistics, Scaling
+from neurolcs.neural.schedule import split
 from neurolcs.neural.settings import Settings
 from neurolcs.resources import resolve_device
 
@@ -28,15 +30,16 @@ _FIXED_BY_FIT = ("algorithm", "n_components", "n_rules", "target_error")
 
 
 class NeuralModel(Model):
-    """Subclasses give the four methods below and their public methods."""
+    """Subclasses give the private methods that follow `check_parameters` and their public methods."""
 
     _core: Any  #: learns from scaled rows and answers for them; see `Autoencoder`
     _scaling: Scaling
     _early: tuple[NDArray[Any], Any] | None = None  #: a stream's first few rows and targets
 
-    def _settings(self, n_features: int) -> Settings:
-        """The parameters, checked."""
-        raise NotImplementedError
+    def check_parameters(self, n_features: int) -> Settings:
+        """Raise a ValueError that names the first bad parameter, for a table this wide."""
+        resolve_device(self.device)
+        return learner_settings(self.get_params())
 
     def _core_class(self, settings: Settings) -> Any:
         raise NotImplementedError
@@ -64,6 +67,18 @@ class NeuralModel(Model):
         return self._scaling.mode
 
     @property
+    def offset_(self) -> NDArray[np.float64]:
+        return self._scaling.offset
+
+    @property
+    def unit_(self) -> NDArray[np.float64]:
+        return self._scaling.unit
+
+    @property
+    def validation_error_(self) -> float:
+        return float(self._core.held_out_error)
+
+    @property
     def rules_(self) -> dict[str, Tensor]:
         """The population: named tensors that share their first axis, on the model's device."""
         return dict(vars(self._core.rules))
@@ -77,7 +92,7 @@ class NeuralModel(Model):
         with self._unchanged_on_error():
             X, y = unstream(X, y)
             table = as_table(self, X, reset=True)
-            self._settings(table.n_columns)
+            self.check_parameters(table.n_columns)
             rows = self._begin(table, self._targets(y, table), stream=False)
             self._start_log()
         return self._train(rows, y, callback)
@@ -97,15 +112,20 @@ class NeuralModel(Model):
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from each row of `X` once. The first call fixes the scale and the rule count."""
-        with self._unchanged_on_error():
-            X, y = unstream(X, y)
-            rows = self._stream_rows(X, y)
-            self._continue_log()
+        X, y = unstream(X, y)
+        rows = self._open_stream(X, y)
         journal, first = self._journal(rows, y), self.n_steps_ == 0
         for _ in self._core.learn(rows):
             journal.record_stream()
         journal.close(final=first and len(rows) >= _WARM_UP_ROWS)
         return self
+
+    def validation_rows(self, n_rows: int) -> NDArray[np.int64]:
+        """The rows of a table that `fit` held out to measure `validation_error_`."""
+        check_is_fitted(self)
+        draws = Draws(self._core.draws.seed, self._core.draws.device)
+        order, held = split(n_rows, self._core.settings, draws)
+        return order[n_rows - held :].cpu().numpy()
 
     def describe_rules(self) -> pd.DataFrame:
         """One row for each rule, indexed by its number. docs/api.md lists the columns."""
@@ -133,7 +153,7 @@ class NeuralModel(Model):
 
     def _begin(self, table: Table, targets: Any, *, stream: bool) -> Rows:
         """Start a new model on `table`."""
-        settings, device = self._settings(table.n_columns), resolve_device(self.device)
+        settings, device = self.check_parameters(table.n_columns), resolve_device(self.device)
         seed = self._draw_seed()
         draws = Draws(ranks.shared_seed(seed, device) if settings.distributed else seed, device)
         blocks = table.blocks(allow_missing=settings.algorithm != "paper")
@@ -151,11 +171,17 @@ class NeuralModel(Model):
             has_missing |= bool(np.isnan(block).any())
         return Rows(table, self._scaling, self._core.draws.device, has_missing, targets)
 
+    def _open_stream(self, X: Any, y: Any) -> Rows:
+        with self._unchanged_on_error():
+            rows = self._stream_rows(X, y)
+            self._continue_log()
+        return rows
+
     def _stream_rows(self, X: Any, y: Any) -> Rows:
         """The rows for a `partial_fit`. Until a few have come, the model restarts on them all."""
         fitted = self.__sklearn_is_fitted__()
         table = as_table(self, X, reset=not fitted)
-        settings, targets = self._settings(table.n_columns), self._targets(y, table)
+        settings, targets = self.check_parameters(table.n_columns), self._targets(y, table)
         if fitted and self._early is None:
             for name in _FIXED_BY_FIT:
                 if getattr(settings, name) != getattr(self._core.settings, name):

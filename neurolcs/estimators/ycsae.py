@@ -15,7 +15,7 @@ from neurolcs.estimators.base import LogDir, RandomState
 from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.inputs import as_array, class_indices, unstream
 from neurolcs.estimators.neural import NeuralModel
-from neurolcs.estimators.neural_settings import PAPER, learner_settings
+from neurolcs.estimators.neural_settings import PAPER
 from neurolcs.neural.autoencoder import Autoencoder
 from neurolcs.neural.paper_autoencoder import PaperAutoencoder
 from neurolcs.neural.rows import Table, gather
@@ -80,6 +80,10 @@ class YCSAE(TransformerMixin, NeuralModel):
     ----------
     n_rules_, n_steps_ : int
     scale_mode_ : str
+    offset_, unit_ : (I,) arrays
+        Rules see (x - offset_) / unit_.
+    validation_error_ : float
+        The mean squared error of the held-out rows in those units, before they were learnt.
     rules_ : dict of torch.Tensor
     """
 
@@ -234,7 +238,7 @@ class YCSAE(TransformerMixin, NeuralModel):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _settings(self, n_features: int) -> Settings:
+    def check_parameters(self, n_features: int) -> Settings:
         if (shape := self.image_shape) is not None:
             sides = list(shape) if isinstance(shape, tuple | list) else []
             for side in sides:
@@ -245,7 +249,7 @@ class YCSAE(TransformerMixin, NeuralModel):
                     "image_shape must be (height, width) or (height, width, channels), with "
                     f"{n_features:,} values in all; got {shape!r}"
                 )
-        return learner_settings(self.get_params())
+        return super().check_parameters(n_features)
 
     def _core_class(self, settings: Settings) -> Any:
         return PaperAutoencoder if settings.algorithm == "paper" else Autoencoder

@@ -106,7 +106,7 @@ class Autoencoder(Core):
         if self.aligned is None:
             self.aligned = self.rules.to(x.device)
             self._networks.clear()
-        usual = self.held_out_error * float(self.aligned.variance())
+        usual = float(self.learner.held_out_error)
         for place, rules in enumerate((self.aligned, None)):
             error = self.network(x.dtype, rules).rank(x[:_WATCHED_ROWS], 1).error
             seen = float(error.clamp_max(20 * usual).mean())  # an outlier is no drift

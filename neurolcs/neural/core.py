@@ -59,8 +59,8 @@ class Core:
 
     @property
     def held_out_error(self) -> float:
-        """The error on rows not yet learnt from, as a share of the variance, when last seen."""
-        return float(self.learner.held_out_error)
+        """The error per output on rows not yet learnt from, when last measured."""
+        return float(self.learner.held_out_error) / self.n_outputs
 
     @property
     def is_validating(self) -> bool:

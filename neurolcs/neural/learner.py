@@ -34,7 +34,7 @@ class Learner:
         self.now = torch.zeros((), dtype=torch.int64, device=device)  #: rows learnt from
         self.memory = torch.full((), float(horizon), device=device)  #: rows that weights recall
         self.price = torch.zeros((), device=device)  #: of a hidden node; see `structure`
-        self.held_out_error = torch.zeros((), device=device)  #: as a share of the variance
+        self.held_out_error = torch.zeros((), device=device)  #: per row
         self.totals = torch.zeros(len(TOTALS), device=device)  #: since they were last read
 
     @classmethod

@@ -32,6 +32,14 @@ class Stage:
     on_target: bool = True
 
 
+def split(n_rows: int, settings: Settings, draws: Draws) -> tuple[Tensor, int]:
+    """The rows in the seed's order, and how many of the last are held out."""
+    draws.restart(0)
+    return draws.permutation(n_rows), min(
+        int(n_rows * settings.validation_fraction), _MOST_HELD_OUT
+    )
+
+
 class Schedule:
     """Splits `rows`, and trains on them one round at a time. Draws restart at every round."""
 
@@ -40,14 +48,12 @@ class Schedule:
         n_rows, n_inputs = len(rows), rows.table.n_columns
         expected = max(n_rows, sizing.SMALL_TABLE) if stream else n_rows  # more are to come
         self.n_rules = sizing.count_rules(expected, n_inputs, settings, draws.device)
-        held = min(int(n_rows * settings.validation_fraction), _MOST_HELD_OUT)
+        self.order, held = split(n_rows, settings, draws)
         self.horizon = round_rows = min(expected - held, ROUND_ROWS)
         self.batch = min(
             sizing.batch_size(round_rows // 4, n_inputs, settings, draws.device), round_rows
         )
         sizing.check_memory(self.n_rules, n_inputs, self.batch, settings, draws.device)
-        draws.restart(0)
-        self.order = draws.permutation(n_rows)  #: the held-out rows are the last
         self.n_training = n_rows - held
         self.sample = self.order[: sizing.sample_size(n_inputs, settings.n_components)]
         pool = rows.take(self.sample[: self.n_training])
@@ -89,7 +95,7 @@ class Schedule:
         """Measure the held-out error, and count the rounds since it last improved."""
         niches = missing.best_rules(learner.network(), self.held_out)
         error, variance = niches.error.mean(), learner.rules.variance()
-        figure = float(learner.held_out_error.copy_(error / variance))
+        figure = float(learner.held_out_error.copy_(error) / variance)
         if (target := self.settings.target_error) is not None and self.settings.evolve:
             # Aim a little under the target. Once there, the figure to lower is the code's length.
             doubt = float(niches.error.std(correction=0) / error) / len(self.held_out) ** 0.5

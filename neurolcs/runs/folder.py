@@ -20,7 +20,7 @@ SETTINGS_FILE = "settings.json"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _LOCK_FILE = ".lock"
 _LOGS = r"metrics\.jsonl|events\.out\.tfevents\..*|projector_config\.pbtxt|\d{5,}"
-_RESULTS = r"(model|checkpoint)\.safetensors|summary\.(json|png)"
+_RESULTS = r"(model|checkpoint)\.safetensors|summary\.(json|png)|source\.json|report\.html"
 
 
 def unused_folder(stem: Path) -> Path:

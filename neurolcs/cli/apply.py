@@ -1,0 +1,88 @@
+"""`neurolcs transform` and `neurolcs score`: a finished run's model, applied to a file."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from neurolcs.cli.options import Device, Overwrite
+from neurolcs.cli.tables import Data, Ignore, reads_a_table
+
+Run = Annotated[Path, Argument(help="A run folder, or a model file.")]
+Output = Annotated[Path, Option(help="A .csv, .tsv, .parquet or .npy file to write.")]
+
+
+@reads_a_table
+def transform(
+    run: Run,
+    data: Data,
+    out: Output = Path("codes.csv"),
+    ignore: Ignore = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Write each row's code, after its label and other columns."""
+
+    def codes(model: Any, rows: Any) -> tuple[Any, list[str]]:
+        model.set_params(output="embedding")
+        return model.transform(rows), list(model.get_feature_names_out())
+
+    _apply(codes, run, data, out, ignore or [], device, overwrite, options)
+
+
+@reads_a_table
+def score(
+    run: Run,
+    data: Data,
+    out: Output = Path("scores.csv"),
+    ignore: Ignore = None,
+    device: Device = "auto",
+    overwrite: Overwrite = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Write how typical each row is, and its rank from the most unusual."""
+
+    def scores(model: Any, rows: Any) -> tuple[Any, list[str]]:
+        import numpy as np
+
+        typicality = model.score_samples(rows)
+        rank = 1 + typicality.argsort(stable=True).argsort()
+        return np.column_stack([typicality, rank]), ["score", "rank"]
+
+    _apply(scores, run, data, out, ignore or [], device, overwrite, options)
+
+
+def _apply(
+    columns: Callable[[Any, Any], tuple[Any, list[str]]],
+    run: Path,
+    data: Path,
+    out: Path,
+    ignore: list[str],
+    device: str,
+    overwrite: bool,
+    options: dict[str, Any],
+) -> None:
+    from neurolcs.data.options import ReadOptions
+    from neurolcs.data.writing import output_format, write_codes
+
+    output_format(out)
+    if out.exists() and data.exists() and out.samefile(data):
+        raise ValueError(f"--out is {data}, the file being read: choose another")
+    if out.exists() and not overwrite:
+        raise ValueError(f"{out} already exists: choose another --out, or pass --overwrite")
+
+    from neurolcs.runs.applying import open_autoencoder, read_for
+    from neurolcs.runs.reduction import features_of
+
+    model, source = open_autoencoder(run, device)
+    # What stands for a missing value belongs to the data, and holds for every file of it.
+    options = {"missing": source.get("options", {}).get("missing"), **options}
+    table = read_for(model, source, data, ignore, ReadOptions(**options))
+    values, names = columns(model, features_of(table, model))
+    write_codes(out, table, values, names)
+    print(table.describe())
+    print(f"Wrote {len(values):,} rows to {out}")

@@ -1,0 +1,90 @@
+"""`neurolcs fit`."""
+
+import re
+import time
+from typing import Annotated, Any
+
+from typer import Option
+
+from neurolcs.cli.options import Device, Out, Overwrite, Resume, Seed, run_folder
+from neurolcs.cli.tables import Data, Ignore, reads_a_table
+
+
+@reads_a_table
+def fit(
+    data: Data,
+    components: Annotated[
+        int | None, Option(min=1, help="Numbers in a row's code. Default: 2, or the paper's 5.")
+    ] = None,
+    label: Annotated[str | None, Option(metavar="COLUMN", help="The label's column.")] = None,
+    ignore: Ignore = None,
+    supervised: Annotated[bool, Option("--supervised", help="Let labels shape the codes.")] = False,
+    rules: Annotated[
+        int | None, Option(help="The population's size. Default: by the data.")
+    ] = None,
+    scale: Annotated[str, Option(help="auto, columns, shared or range.")] = "auto",
+    target_error: Annotated[
+        float | None, Option(help="Evolve the shortest codes that lose this share of variance.")
+    ] = None,
+    image_shape: Annotated[
+        str | None, Option(metavar="HxW", help="Rows are images, such as 28x28 or 32x32x3.")
+    ] = None,
+    steps: Annotated[int | None, Option(min=1, help="The most rows to learn from.")] = None,
+    evolve: Annotated[bool, Option(help="Whether the GA runs.")] = True,
+    paper: Annotated[bool, Option("--paper", help="The published algorithm.")] = False,
+    out: Out = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    resume: Resume = False,
+    overwrite: Overwrite = False,
+    *,
+    options: dict[str, Any],
+) -> None:
+    """Train an autoencoder on a table."""
+    from neurolcs.data.tables import ReadOptions, read_table
+
+    started, folder = time.perf_counter(), run_folder(out, data.name.split(".")[0] or "fit", resume)
+    if image_shape is not None and not re.fullmatch(r"\d+([x,]\d+){1,2}", image_shape):
+        raise ValueError(f"--image-shape must look like 28x28 or 32x32x3; got {image_shape!r}")
+    table = read_table(data, label=label, ignore=ignore or (), options=ReadOptions(**options))
+
+    from neurolcs.cli.display import print_summary, progress_bar, where_files_are
+    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.runs.reduction import run_reduction
+
+    shape = tuple(map(int, re.split("[x,]", image_shape))) if image_shape else table.image_shape
+    given: dict[str, Any] = {"n_components": components, "n_rules": rules}
+    model = (YCSAE.paper if paper else YCSAE)(
+        **{name: value for name, value in given.items() if value is not None},
+        supervised=supervised,
+        scale=scale,
+        target_error=target_error,
+        image_shape=shape,
+        max_steps=steps,
+        evolve=evolve,
+        random_state=seed,
+        device=device,
+    )
+    print(table.describe(), flush=True)
+    source = {
+        "path": str(data.resolve()),
+        "label": label,
+        "ignore": ignore or [],
+        "options": options,
+    }
+    with progress_bar("YCSAE") as show:
+        model, summary = run_reduction(
+            table, model, folder, source, resume=resume, overwrite=overwrite, on_progress=show
+        )
+    errors = (
+        f"{summary['error']:.4g}, and PCA's with {summary['pca_components']} components is "
+        f"{summary['pca_error']:.4g} ({summary['measured_on']}, scale {model.scale_mode_!r})"
+    )
+    print_summary(
+        {
+            "error": errors,
+            "rules": f"{model.n_rules_:,}",
+            "time": f"{time.perf_counter() - started:.1f} s",
+            **where_files_are(folder),
+        }
+    )
