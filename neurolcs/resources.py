@@ -1,11 +1,8 @@
 """Choosing a device, and refusing work that cannot fit in its memory."""
 
-from pathlib import Path
-
-import psutil
 import torch
 
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+from neurolcs.memory import free_host_memory
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -24,16 +21,7 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    process = psutil.Process()
-    used = process.memory_info()
-    free = [psutil.virtual_memory().available]
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        free.append(int(limit) - used.rss)
-    if psutil.LINUX:
-        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
-            if (cap := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
-                free.append(cap - taken)
-    return int(min(free))
+    return free_host_memory()
 
 
 def require_memory(n_bytes: float, what: str, advice: str, device: torch.device) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import psutil
+from neurolcs.memory import free_host_memory
 
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_WORKBOOK_BYTES = 2 * 10**9
@@ -13,7 +13,7 @@ _BYTES_PER_CELL = 24  # as the file's library holds it, as a parsed column, and 
 
 def require_memory(n_bytes: float) -> None:
     """Refuse a file whose reading would take `n_bytes`, if that is more than is free."""
-    if n_bytes > (free := psutil.virtual_memory().available):
+    if n_bytes > (free := free_host_memory()):
         raise ValueError(
             f"reading it needs at least {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free: "
             "split it, or save it as .npy, which is read in place"
