@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from neurolcs.estimators.loading import load
     from neurolcs.estimators.together import evolve_together
     from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.sweeps.sweeping import sweep
 
 __version__ = "0.1.0"
-__all__ = ["MCSL", "YCSAE", "YCSL", "Maze", "evolve_together", "load", "noisy_bits"]
+__all__ = ["MCSL", "YCSAE", "YCSL", "Maze", "evolve_together", "load", "noisy_bits", "sweep"]
 
 _HOMES = {
     "MCSL": "estimators.anticipatory",
@@ -26,6 +27,7 @@ _HOMES = {
     "evolve_together": "estimators.together",
     "load": "estimators.loading",
     "noisy_bits": "data.bits",
+    "sweep": "sweeps.sweeping",
 }
 
 

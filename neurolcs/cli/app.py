@@ -10,10 +10,11 @@ from neurolcs.cli.apply import score, transform
 from neurolcs.cli.demo import demo
 from neurolcs.cli.fit import fit
 from neurolcs.cli.maze import maze
+from neurolcs.cli.sweep import sweep
 from neurolcs.runs.interruption import Interrupted
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (demo, fit, transform, score, maze):
+for command in (demo, fit, transform, score, maze, sweep):
     app.command()(command)
 
 

@@ -1,6 +1,7 @@
 """A run of YCSAE on a table: train, log, save, and compare with PCA."""
 
 import json
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -38,7 +39,7 @@ def run_reduction(
     model.check_parameters(table.values.shape[1])  # before the folder is touched
     if model.supervised and table.labels is None:
         raise ValueError("--supervised needs --label, the column that holds the labels")
-    settings = {"model": "YCSAE", "data": _digest(table, model.supervised), **model.settings()}
+    settings = {"model": "YCSAE", "data": table_digest(table, model.supervised), **model.settings()}
     with claim(folder, settings, resume=resume, overwrite=overwrite):
         write_json(folder / SOURCE_FILE, source)
         model = train(folder, model, features_of(table), table.labels, on_progress=on_progress)
@@ -63,7 +64,7 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
         partial.write_text(json.dumps(content, indent=2))
 
 
-def _digest(table: Table, with_labels: bool) -> str:
+def table_digest(table: Table, with_labels: bool) -> str:
     digest = sha256(json.dumps(table.feature_names).encode())
     size = max(1, 2**20 // table.values.shape[1])
     for start in range(0, len(table.values), size):
@@ -92,8 +93,8 @@ def _errors(model: YCSAE, table: Table) -> dict[str, Any]:
     if held_out:
         error = model.validation_error_
     else:
-        features = features_of(table, model)
-        outputs = model.decode(*model.encode(features.take(tested, axis=0)))
+        features = features_of(replace(table, values=table.values[tested]), model)
+        outputs = model.decode(*model.encode(features))
         error = np.nansum((scaled(outputs) - rows) ** 2) / rows.size
     return {
         "error": float(error),
