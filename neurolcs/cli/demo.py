@@ -27,7 +27,7 @@ def demo(
     (error, pca_error), (accuracy, pca_accuracy) = figures.to_numpy()
     print_summary(
         {
-            "data": f"scikit-learn's digits, 64 pixels reduced to {components}; figures on test rows",
+            "data": f"digits, 64 pixels reduced to {components}; figures are on test rows",
             "error": f"{error:.4f}, which is {error / pca_error:.2f} of PCA's {pca_error:.4f} "
             f"with {components + 1} components",
             "5-NN accuracy": f"{accuracy:.1%}, and PCA's is {pca_accuracy:.1%}",

@@ -30,7 +30,7 @@ def as_table(model: Any, X: Any, *, reset: bool) -> Table:
     if isinstance(X, pd.DataFrame):
         _require_numbers(X)
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     data = validate_data(
         model, as_array(X), reset=reset, accept_sparse="csr", ensure_all_finite=False
     )
@@ -59,7 +59,7 @@ def unstream(X: Any, y: Any = None) -> tuple[Any, Any]:
         if len(widths - {0}) != 1:
             raise ValueError(f"batches must hold rows of one width; got widths {sorted(widths)}")
         file.flush()
-        table = np.memmap(file, dtype=dtype, mode="r").reshape(-1, max(widths))
+        table = np.memmap(file, np.dtype(dtype), "r").reshape(-1, max(widths))
     return table, np.concatenate(labels) if y is None and labels else y
 
 

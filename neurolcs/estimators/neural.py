@@ -30,7 +30,7 @@ _FIXED_BY_FIT = ("algorithm", "n_components", "n_rules", "target_error")
 
 
 class NeuralModel(Model):
-    """Subclasses give the private methods that follow `check_parameters` and their public methods."""
+    """Subclasses give the private methods that follow `check_parameters`."""
 
     _core: Any  #: learns from scaled rows and answers for them; see `Autoencoder`
     _scaling: Scaling
@@ -147,8 +147,7 @@ class NeuralModel(Model):
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _begin(self, table: Table, targets: Any, *, stream: bool) -> Rows:

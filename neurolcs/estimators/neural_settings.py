@@ -57,7 +57,7 @@ def learner_settings(parameters: dict[str, Any]) -> Settings:
         if paper and parameters[name]:
             raise ValueError(f"{name} is not part of algorithm='paper'")
     automatic: dict[str, Any] = PAPER if paper else _DEFAULT
-    values = {
+    values: dict[str, Any] = {
         name: automatic.get(name)
         if value == "auto"
         else getattr(value, "item", lambda v=value: v)()

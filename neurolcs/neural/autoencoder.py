@@ -97,7 +97,7 @@ class Autoencoder(Core):
             ranks.adopt_first(*vars(self.embedding).values())
 
     def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
-        x = self.complete(rows.take(sample))
+        x = self._pool(rows, sample)
         if self.embedding.is_linear:
             before = self.rules.take(0 * order[:1])
             self._pass(rows, order, x)

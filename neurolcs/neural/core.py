@@ -13,12 +13,13 @@ from neurolcs.neural.learner import TOTALS, Learner
 from neurolcs.neural.network import Network
 from neurolcs.neural.population import prefixed, section
 from neurolcs.neural.rows import Rows
-from neurolcs.neural.rules import Rules
+from neurolcs.neural.rules import GENERAL, Rules
 from neurolcs.neural.schedule import Schedule, Stage
 from neurolcs.neural.settings import Settings
 
 _LONGEST_MEMORY = 32  # horizons; a stream's weights recall no more
 _TURNOVER = 4.0  # a stream may change, so its GA may replace rules faster than a fit's
+_REACH = 10.0  # times the data's radius
 _SCALARS = ("now", "memory", "price", "held_out_error")
 
 
@@ -99,7 +100,7 @@ class Core:
             self._continue(rows, order, sample)
         else:
             schedule.validate(self.learner, Stage())
-            self._pass(rows, order, self.complete(rows.take(sample)))
+            self._pass(rows, order, self._pool(rows, sample))
             self._finish(schedule)
         yield
 
@@ -170,7 +171,22 @@ class Core:
 
     def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
         """A stream's later call."""
-        self._pass(rows, order, self.complete(rows.take(sample)))
+        self._pass(rows, order, self._pool(rows, sample))
+
+    def _pool(self, rows: Rows, sample: Tensor) -> Tensor:
+        return self.complete(self._tame(rows.take(sample)))
+
+    def _tame(self, x: Tensor) -> Tensor:
+        """Pull wild rows in. A stream's scale is fixed, so one could wreck every rule it met.
+
+        If the data really has moved, the reach grows to it within a few steps.
+        """
+        centre, reach = (
+            self.rules.centre[GENERAL],
+            _REACH * self.rules.variance().sqrt().clamp_min(1),
+        )
+        distance = torch.linalg.vector_norm((x - centre).nan_to_num(0.0), dim=1, keepdim=True)
+        return torch.where(distance > reach, centre + (x - centre) * (reach / distance), x)
 
     def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
         learner, settings = self.learner, self.settings
@@ -180,7 +196,7 @@ class Core:
             learner.memory.copy_(
                 learner.now.clamp(learner.horizon, _LONGEST_MEMORY * learner.horizon)
             )
-            x = rows.take(index)
+            x = self._tame(rows.take(index))
             if settings.target_error is not None and self.steps:
                 error = missing.best_rules(learner.network(), x).error.mean()
                 gain = min(1.0, 2 * len(x) / learner.horizon)

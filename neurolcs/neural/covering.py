@@ -46,7 +46,7 @@ def neighbourhood_size(n_rows: int, n_rules: int, n_hidden: int) -> int:
 
 def taper(size: int, device: torch.device) -> Tensor:
     """(size,): the weights of a neighbourhood's rows, nearest first. They sum to 1."""
-    weights = torch.linspace(1, 0.05, size, device=device).square()
+    weights = torch.linspace(1, 0.05, size, dtype=torch.float32, device=device).square()
     return weights / weights.sum()
 
 

@@ -1,7 +1,11 @@
 """A learner's private source of random numbers, on its device."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 
@@ -19,17 +23,23 @@ class Draws:
 
     def uniform(self, *shape: int) -> Tensor:
         """Floats in [0, 1)."""
-        source = self.generator
-        return torch.rand(shape, generator=source, device=source.device).to(self.device)
+        return self._draw(torch.rand, shape, torch.float32)
 
     def normal(self, *shape: int) -> Tensor:
-        source = self.generator
-        return torch.randn(shape, generator=source, device=source.device).to(self.device)
+        return self._draw(torch.randn, shape, torch.float32)
 
     def integers(self, high: int, *shape: int) -> Tensor:
-        source = self.generator
-        return torch.randint(high, shape, generator=source, device=source.device).to(self.device)
+        return self._draw(partial(torch.randint, high), shape, torch.int64)
 
     def permutation(self, n: int) -> Tensor:
+        return self._draw(torch.randperm, n, torch.int64)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.seed, self.device), self.generator.get_state().numpy()
+
+    def __setstate__(self, state: NDArray[np.uint8]) -> None:
+        self.generator.set_state(torch.tensor(state))
+
+    def _draw(self, function: Callable[..., Tensor], size: object, dtype: torch.dtype) -> Tensor:
         source = self.generator
-        return torch.randperm(n, generator=source, device=source.device).to(self.device)
+        return function(size, generator=source, dtype=dtype, device=source.device).to(self.device)

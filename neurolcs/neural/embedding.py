@@ -33,7 +33,7 @@ class Embedding:
 
     @classmethod
     def pca(cls, rules: Rules) -> "Embedding":
-        identity = torch.eye(rules.axes.shape[1], device=rules.axes.device)
+        identity = torch.eye(rules.axes.shape[1], dtype=torch.float32, device=rules.axes.device)
         return cls(pad(identity, (0, 0, 0, 1))[None], 0 * identity[:1], identity[None])
 
     @classmethod
@@ -108,7 +108,7 @@ class Embedding:
         cross = pairs.outer(offset, code.code, code.share)
         size = scatter.diagonal(dim1=1, dim2=2).mean(1)
         ridge = (0.1 * size + size / (pairs.total(code.share) + 0.1) + 1e-6)[:, None, None]
-        scatter += ridge * torch.eye(network.n_hidden, device=ridge.device)
+        scatter += ridge * torch.eye(network.n_hidden, dtype=ridge.dtype, device=ridge.device)
         self.returns = torch.linalg.solve_ex(scatter, cross + ridge * self.returns).result
 
 

@@ -15,10 +15,10 @@ _FLOOR = 1e-7  # on variances, for niches of identical rows
 def fit_gates(rules: Rules, x: Tensor, draws: Draws) -> Tensor:
     """Set the match weights in place, and return (N,): the share of `x` that each rule misses.
 
-    `x`, (B, I), is a few recent rows. A gate is the likelihood ratio of two Gaussians on the hidden layer: the rule's own niche,
-    and the data at large. One threshold, in standard deviations of each rule's own niche, then
-    sets the size of the match sets. The data at large is sampled from the population itself,
-    so a batch that holds one class does not bend the gates of the others.
+    `x`, (B, I), is a few recent rows. A gate is the likelihood ratio of two Gaussians on the
+    hidden layer: the rule's own niche, and the data at large. One threshold, in standard
+    deviations of each rule's own niche, then sets the size of the match sets. The data at large
+    is sampled from the population, so a batch of one class does not bend the others' gates.
     """
     network = Network(rules)
     hidden = network.project(torch.cat([imagine(network, _SYNTHETIC_ROWS, draws), x]))[:, :-1]

@@ -41,7 +41,7 @@ def _orthonormalise(vectors: Tensor, axes: Tensor) -> None:
     """Write the Gram–Schmidt basis of `vectors` into `axes`, except where they are dependent."""
     factor, failed = torch.linalg.cholesky_ex(vectors @ vectors.mT)
     sound = (failed == 0) & (factor.diagonal(dim1=1, dim2=2).amin(1) > 0.05)
-    identity = torch.eye(axes.shape[1], device=axes.device)
+    identity = torch.eye(axes.shape[1], dtype=axes.dtype, device=axes.device)
     factor = torch.where(sound[:, None, None], factor, identity)
     inverse = torch.linalg.solve_triangular(factor, identity, upper=False)
     torch.where(sound[:, None, None], inverse @ vectors, axes, out=axes)

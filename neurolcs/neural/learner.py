@@ -30,12 +30,11 @@ class Learner:
 
     def __init__(self, rules: Rules, horizon: int, settings: Settings, draws: Draws) -> None:
         self.rules, self.horizon, self.settings, self.draws = rules, horizon, settings, draws
-        device = draws.device
-        self.now = torch.zeros((), dtype=torch.int64, device=device)  #: rows learnt from
-        self.memory = torch.full((), float(horizon), device=device)  #: rows that weights recall
-        self.price = torch.zeros((), device=device)  #: of a hidden node; see `structure`
-        self.held_out_error = torch.zeros((), device=device)  #: per row
-        self.totals = torch.zeros(len(TOTALS), device=device)  #: since they were last read
+        self.now = rules.timestamp.new_zeros(())  #: rows learnt from
+        self.memory = rules.error.new_full((), horizon)  #: rows that weights recall
+        self.price = rules.error.new_zeros(())  #: of a hidden node; see `structure`
+        self.held_out_error = rules.error.new_zeros(())  #: per row
+        self.totals = rules.error.new_zeros(len(TOTALS))  #: since they were last read
 
     @classmethod
     def cover(
@@ -90,7 +89,7 @@ class Learner:
         pairs = Pairs(learners.rule, len(rules))
         rules.experience *= (-len(x) / self.memory).exp()
         self.now += len(x)
-        rate = -math.expm1(-len(x) / self.horizon) / -(self.now / -self.horizon).expm1()
+        rate = -math.expm1(-len(x) / self.horizon) / -(self.now.float() / -self.horizon).expm1()
         credit.assign_credit(rules, pairs, learners, weight, loss, rate.clamp_max(1.0))
         descend(rules, pairs, seen, learners.code, weight)
 

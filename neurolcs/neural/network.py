@@ -92,7 +92,7 @@ class Network:
         hidden = projected[:, :-1]
         missed = self.radius(hidden).floor_().clamp_max_(1.0)
         if not general:
-            missed[:, GENERAL] = 1.0
+            missed[:, GENERAL].fill_(1.0)
         # With orthonormal axes, error = |x - centre|² - |hidden|². |x|² is added last.
         energy = (hidden.square() if self.in_use is None else hidden * hidden * self.in_use).sum(1)
         cost = torch.add(projected[:, -1], energy, alpha=(1 - locality) / 2)

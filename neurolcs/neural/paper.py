@@ -21,7 +21,8 @@ _SPECIFICITY_ROWS = 200  # rows that the running specificity recalls
 
 def random_rules(layout: Layout, count: int, settings: Settings, draws: Draws) -> SigmoidRules:
     """Weights uniform in [-1, 1], ε₀ = I / 2 and σ₀ = N / 2 unless the settings say otherwise."""
-    ones = torch.ones(count, device=draws.device)
+    genes = 2 * draws.uniform(count, layout.n_genes) - 1
+    ones = genes.new_ones(count)
     error, size = settings.initial_error, settings.initial_niche_size
     return SigmoidRules(
         error=ones * (layout.n_inputs / 2 if error is None else error),
@@ -29,7 +30,7 @@ def random_rules(layout: Layout, count: int, settings: Settings, draws: Draws) -
         specificity=ones / 2,
         mutation_rate=ones * settings.mutation_rate,
         timestamp=torch.zeros_like(ones, dtype=torch.int64),
-        genes=2 * draws.uniform(count, layout.n_genes) - 1,
+        genes=genes,
     )
 
 
@@ -48,7 +49,6 @@ class PaperRuns:
         #: (R, 6), in the order of `learner.TOTALS`
         self.totals = torch.zeros(self.n_runs, 6, dtype=torch.float64, device=device)
 
-    @torch.inference_mode()
     def learn(self, x: Tensor) -> None:
         """Take one step for each row of `x`, (R, T, I), in order."""
         size = max(1, min(64, 2**24 // (self.n_rules * (self.layout.n_inputs + 1))))
@@ -124,7 +124,9 @@ class PaperRuns:
 
         # 1 / (ε ** ν + 1), through its logarithm: ε ** 50 overflows from ε = 5.9.
         power = torch.xlogy(settings.fitness_exponent, rules.error.view(shape)[run])
-        log_fitness = torch.nn.functional.logsigmoid(-power).masked_fill_(~niche, -torch.inf)
+        log_fitness = torch.where(
+            niche, -torch.logaddexp(power, torch.zeros_like(power)), -torch.inf
+        )
         parents = genetics.roulette(log_fitness.softmax(1), uniform[:, :2])
         offspring = rules.take((first + parents).flatten())
         noise = uniform[:, 4:].unflatten(1, (2, -1)).transpose(0, 1)

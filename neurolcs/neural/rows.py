@@ -64,7 +64,9 @@ class Rows:
         self._resident: Tensor | None = None
         room = free_memory(device) / 3 if device.type == "cuda" else _CPU_RESIDENT
         if 4 * table.n_rows * table.n_columns <= room and not issparse(table.data):
-            self._resident = torch.empty(table.n_rows, table.n_columns, device=device)
+            self._resident = torch.empty(
+                table.n_rows, table.n_columns, dtype=torch.float32, device=device
+            )
             start = 0
             for block in table.blocks():
                 self._resident[start : start + len(block)] = self._scale(block)

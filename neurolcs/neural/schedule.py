@@ -77,7 +77,9 @@ class Schedule:
             positions = self.draws.integers(n_rows, ROUND_ROWS)
         whole = len(positions) // self.batch * self.batch
         index = self.order[positions[: min(whole, self._allowance(learner))]]
-        learner.memory.copy_((learner.now / 3).clamp(learner.horizon, max(n_rows, learner.horizon)))
+        learner.memory.copy_(
+            (learner.now.float() / 3).clamp(learner.horizon, max(n_rows, learner.horizon))
+        )
 
         turnover = 0.0 if settling else TURNOVER
         if settling not in self._steppers:

@@ -36,8 +36,10 @@ def plot_pictures(axes: Axes, strips: dict[str, NDArray[Any]], shape: Sequence[i
     low, high = np.nanmin(stack[0]), np.nanmax(stack[0])
     stack = np.clip((stack - low) / ((high - low) or 1), 0, 1)
     pictures = stack.reshape(*stack.shape[:2], shape[0], shape[1], -1).swapaxes(1, 2)
-    sheet = pictures.reshape(len(strips) * shape[0], stack.shape[1] * shape[1], -1)
+    pictures = np.pad(pictures, [(0, 0), (1, 1), (0, 0), (1, 1), (0, 0)])
+    height = shape[0] + 2
+    sheet = pictures.reshape(len(strips) * height, -1, pictures.shape[-1])
     axes.imshow(sheet, cmap="gray_r", vmin=0, vmax=1, interpolation="nearest")
-    axes.set_yticks((np.arange(len(strips)) + 0.5) * shape[0] - 0.5, list(strips))
+    axes.set_yticks((np.arange(len(strips)) + 0.5) * height - 0.5, list(strips))
     axes.set_xticks([])
     axes.tick_params(length=0)

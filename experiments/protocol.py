@@ -1,0 +1,96 @@
+"""What the table benchmarks share: the data sets, their split, the clock, and the output."""
+
+import argparse
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import KNeighborsClassifier
+from threadpoolctl import threadpool_limits
+
+#: each set's code length, H. All but scikit-learn's digits are NAME.npz, with arrays X and y.
+SETS = {"digits": 4, "pendigits": 2, "letter": 4, "usps": 8, "mnist5k": 8, "fashion12k": 8}
+clock = time.process_time  # every method has one thread, so this ignores other load
+
+
+@dataclass
+class Split:
+    name: str
+    n_components: int
+    train: np.ndarray
+    test: np.ndarray
+    y_train: np.ndarray
+    y_test: np.ndarray
+
+    def for_search(self) -> "Split":
+        """The training rows split again, to choose a peer's settings without the test rows."""
+        return _split(self.name, self.n_components, self.train, self.y_train)
+
+    def error(self, outputs: np.ndarray) -> float:
+        return float(np.mean((outputs - self.test) ** 2))
+
+    def accuracy(self, train: np.ndarray, test: np.ndarray, classifier=None) -> float:
+        classifier = classifier or KNeighborsClassifier(5)
+        return float(classifier.fit(train, self.y_train).score(test, self.y_test))
+
+
+def load_split(folder: Path, name: str) -> Split:
+    """The first 12,000 rows, scaled to [0, 1] by one minimum and maximum, split 80:20."""
+    if name == "digits":
+        X, y = load_digits(return_X_y=True)
+    else:
+        with np.load(folder / f"{name}.npz") as file:
+            X, y = file["X"][:12_000], file["y"][:12_000]
+    X = X.astype(np.float32)
+    X = (X - X.min()) / (X.max() - X.min())
+    return _split(name, SETS.get(name, 8), X, np.unique(y, return_inverse=True)[1])
+
+
+def _split(name: str, n_components: int, X: np.ndarray, y: np.ndarray) -> Split:
+    parts = train_test_split(X, y, test_size=0.2, random_state=0, stratify=y)
+    return Split(name, n_components, *parts)
+
+
+def start(description: str, sets=tuple(SETS), seeds: int = 3) -> argparse.Namespace:
+    """Parse the common options, and hold every library to one thread."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--data", type=Path, default=Path("data"), help="the .npz files' folder")
+    parser.add_argument("--sets", nargs="+", default=list(sets))
+    parser.add_argument("--seeds", type=int, default=seeds)
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    options = parser.parse_args()
+    options.out.mkdir(parents=True, exist_ok=True)
+    torch.set_num_threads(1)
+    threadpool_limits(1)
+    return options
+
+
+def timed(function, *arguments):
+    """`function(*arguments)`, and the CPU seconds that it took."""
+    started = clock()
+    return function(*arguments), clock() - started
+
+
+def geometric_mean(values) -> float:
+    return float(np.exp(np.mean(np.log(np.asarray(values, dtype=float)))))
+
+
+def show(title: str, table: pd.DataFrame, digits: int = 3) -> None:
+    """Print `table` as Markdown."""
+
+    def cell(value) -> str:
+        if not isinstance(value, float):
+            return str(value)
+        return (
+            "" if np.isnan(value) else f"{value:,.0f}" if value >= 1000 else f"{value:.{digits}g}"
+        )
+
+    print(f"\n{title}\n\n| | " + " | ".join(map(str, table.columns)) + " |")
+    print("|---" * (table.shape[1] + 1) + "|")
+    for name, row in table.astype(object).iterrows():
+        print(f"| {name} | " + " | ".join(map(cell, row)) + " |", flush=True)

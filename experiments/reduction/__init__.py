@@ -1,0 +1,1 @@
+"""YCSAE against its peers, as a way to reduce data."""

@@ -1,0 +1,88 @@
+"""Mixed devices, caught without a GPU; and one fit on two ranks."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_digits
+from torch.overrides import TorchFunctionMode
+
+import neurolcs
+from neurolcs import YCSAE
+
+X, Y = load_digits(return_X_y=True)
+
+
+class WorkingViews(TorchFunctionMode):
+    """The lazy device puts the results of `split` and `unbind` on the CPU. Slices stay on it."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        name = getattr(function, "__name__", "")
+        if name in ("split", "unbind"):
+            tensor, *rest = args
+            size = rest.pop(0) if name == "split" else 1
+            axis = rest[0] if rest else (kwargs or {}).get("dim", 0)
+            length = tensor.shape[axis]
+            parts = [tensor.narrow(axis, i, min(size, length - i)) for i in range(0, length, size)]
+            return tuple(part.squeeze(axis) if name == "unbind" else part for part in parts)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.fixture
+def working_views():
+    with WorkingViews():
+        yield
+
+
+def test_the_second_device_refuses_cpu_operands(lazy_device):
+    with pytest.raises(RuntimeError):
+        torch.ones(2, device=lazy_device) + torch.ones(2)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [{"supervised": True, "target_error": 0.5}, {"algorithm": "paper"}],
+    ids=["default", "paper"],
+)
+@pytest.mark.usefixtures("working_views")
+def test_everything_stays_on_the_models_device(lazy_device, parameters, tmp_path, monkeypatch):
+    monkeypatch.setattr("neurolcs.neural.embedding.STEPS", 4)
+    rows = X[:64] if "algorithm" in parameters else np.where(X[:64] == 7, np.nan, X[:64])
+    common = {"n_rules": 6, "max_steps": 40, "image_shape": (8, 8), "random_state": 0}
+    model = YCSAE(2, device=lazy_device, log_dir=tmp_path, **common, **parameters)
+    model.fit(rows, Y[:64]).partial_fit(16 - rows[:40], Y[:40]).save(tmp_path / "model")
+    assert {tensor.device.type for tensor in model.rules_.values()} == {lazy_device}
+    on_cpu = neurolcs.load(tmp_path / "model", "cpu")
+    for ask in (
+        lambda m: m.inverse_transform(m.transform(rows)),
+        lambda m: m.decode(*m.encode(rows)),
+        lambda m: m.impute(rows),
+        lambda m: m.score_samples(rows),
+        lambda m: m.set_params(output="niches").transform(rows).toarray(),
+    ):
+        np.testing.assert_allclose(ask(model), ask(on_cpu), atol=1e-4)
+
+
+SCRIPT = """
+import sys, torch.distributed, neurolcs
+from sklearn.datasets import load_digits
+torch.distributed.init_process_group("gloo")
+rank = torch.distributed.get_rank()
+model = neurolcs.YCSAE(4, distributed=True, device="cpu", random_state=rank, log_dir=sys.argv[1])
+model.fit(load_digits().data[:1401]).set_params(random_state=0).save(f"{sys.argv[1]}/{rank}")
+torch.distributed.destroy_process_group()
+"""
+
+
+def test_two_ranks_end_with_one_population_as_good_as_a_single_process(tmp_path):
+    (tmp_path / "fit.py").write_text(SCRIPT)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([*torchrun, *loopback, tmp_path / "fit.py", tmp_path], check=True, timeout=200)
+    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
+    assert len(list(tmp_path.rglob("metrics.jsonl"))) == 1
+    alone = YCSAE(4, device="cpu", random_state=0).fit(X[:1401])
+    shared = neurolcs.load(tmp_path / "1")
+    assert shared.score(X[1401:]) == pytest.approx(alone.score(X[1401:]), rel=0.03)

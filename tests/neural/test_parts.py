@@ -1,0 +1,110 @@
+"""The default mode's parts, each against a plain statement of what it does."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.datasets import load_digits
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from neurolcs import YCSAE
+from neurolcs.neural import genetics
+from neurolcs.neural.covering import cover_all
+from neurolcs.neural.credit import deletion_loss
+from neurolcs.neural.draws import Draws
+from neurolcs.neural.gradient import descend
+from neurolcs.neural.niches import Pairs
+
+DIGITS = load_digits().data.astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return YCSAE(4, n_rules=40, random_state=0, device="cpu").fit(DIGITS[:900])
+
+
+def test_encode_picks_the_matching_rule_that_reconstructs_best(model):
+    weights = {name: tensor.double().numpy() for name, tensor in model.rules_.items()}
+    X = DIGITS[900:1100].astype(float)
+    offsets = ((X - model.offset_) / model.unit_)[:, None] - weights["centre"]
+    hidden = np.einsum("bni,nhi->bnh", offsets, weights["axes"])
+    errors = ((np.einsum("bnh,nhi->bni", hidden, weights["axes"]) - offsets) ** 2).sum(2)
+    fires = 2 ** -((hidden * weights["gate_scale"] + weights["gate_shift"]) ** 2).sum(2) > 0.5
+    rule, code = model.encode(X)
+    np.testing.assert_array_equal(model.match(X), fires)
+    np.testing.assert_array_equal(rule, np.where(fires, errors, np.inf).argmin(1))
+    np.testing.assert_allclose(code, hidden[np.arange(len(X)), rule], atol=1e-9)
+    assert (rule != errors.argmin(1)).any()  # so the gates had a say
+
+
+def test_gradient_steps_find_the_principal_axes(device):
+    draws = Draws(0, torch.device(device))
+    x = draws.normal(4000, 6) * torch.tensor([1, 4, 1, 2, 1, 1], device=device) + 3
+    rules = cover_all(draws.normal(20, 6), 2, draws)
+    for batch in x.split(100):
+        code, ones = (batch - rules.centre) @ rules.axes[0].T, torch.ones_like(batch[:, :1])
+        rules.experience *= 0.8
+        descend(rules, Pairs(0 * ones.long(), 1), batch, code[:, None], ones)
+    np.testing.assert_allclose(rules.axes[0].abs().cpu(), np.eye(6)[[1, 3]], atol=0.15)
+    np.testing.assert_allclose(rules.centre.cpu(), 3, atol=0.15)
+
+
+def test_roulette_follows_its_weights_and_skips_zeros():
+    weights = torch.tensor([0.0, 1.0, 0.0, 3.0, 0.0])
+    spins = genetics.roulette(weights, torch.arange(1000) / 1000)
+    assert spins.bincount(minlength=5).tolist() == [0, 250, 0, 750, 0]
+    draws = Draws(0, torch.device("cpu"))
+    races = torch.stack(
+        [genetics.distinct_roulette(weights.log(), draws.uniform(5), 2) for _ in range(1000)]
+    )
+    assert (races.sort(1).values == torch.tensor([1, 3])).all()
+    assert (races[:, 0] == 3).float().mean() == pytest.approx(0.75, abs=0.04)
+
+
+def test_deletion_loss_is_the_rise_in_weighted_cost():
+    cost, weight = torch.tensor([[1.0, 2.0, 5.0]]), torch.tensor([[0.75, 0.25]])
+    loss = deletion_loss(cost, torch.ones(1, 3, dtype=torch.bool), weight)
+    now = 0.75 * 1 + 0.25 * 2
+    assert loss.tolist() == [[0.75 * 2 + 0.25 * 5 - now, 0.75 * 1 + 0.25 * 5 - now]]
+
+
+def test_covering_is_bounded_and_spares_the_general_rule():
+    learner = YCSAE(4, n_rules=100, random_state=0, device="cpu").fit(DIGITS[:300])._core.learner
+    before = learner.rules.centre.clone()
+    far = 50 + torch.arange(80 * 64.0).view(80, 64).sin()
+    learner.cover_rows(far, far)
+    changed = (learner.rules.centre != before).any(1)
+    assert (changed.sum(), changed[0]) == (3, False)
+    assert learner.network().match(far[:3])[:, changed].all()
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        name = function.overloadpacket.__name__
+        if name.startswith("index") and isinstance(args[1], list | tuple):
+            name += "_by_mask" * any(i is not None and i.dtype == torch.bool for i in args[1])
+        self.calls.append((name, getattr(result, "shape", None)))
+        return result
+
+
+@pytest.mark.parametrize(("gaps", "target"), [(False, None), (True, 0.3)])
+def test_a_step_has_fixed_shapes_and_never_waits_for_the_device(gaps, target):
+    model = YCSAE(4, n_rules=40, target_error=target, random_state=0, device="cpu")
+    learner = model.partial_fit(DIGITS[:200])._core.learner
+    pool = torch.tensor((DIGITS - model.offset_) / model.unit_, dtype=torch.float32)
+    addresses = [tensor.data_ptr() for tensor in vars(learner.rules).values()]
+    traces = []
+    for batch in (pool[200:300], pool[300:400] * 5):
+        batch = torch.where(batch > 2, torch.nan, batch) if gaps else batch
+        with Recorder() as recorder:
+            learner.step(batch, pool, gaps=gaps, turnover=1.0)
+        traces.append(recorder.calls)
+    assert traces[0] == traces[1]
+    waits = {"_local_scalar_dense", "nonzero", "masked_select", "_linalg_check_errors", "equal"}
+    waits |= {"index_by_mask", "index_put_by_mask", "index_put__by_mask", "lift_fresh", "_unique2"}
+    assert [name for name, _ in traces[0] if name in waits] == []
+    assert addresses == [tensor.data_ptr() for tensor in vars(learner.rules).values()]
