@@ -1,5 +1,6 @@
 """The `neurolcs` command. Each subcommand imports its heavy libraries when it runs."""
 
+import os
 import sys
 from typing import Annotated, NoReturn
 
@@ -30,6 +31,8 @@ def _root(
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     """Run a command. A mistake gets one line on standard error and a non-zero exit."""
+    # Arrow's own allocator reserves a gigabyte at its first use, which a cap on the heap counts.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
         sys.exit(app(arguments, prog_name="neurolcs", standalone_mode=False) or 0)
     except Interrupted as stop:
