@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from neurolcs.data import limits, names
+from neurolcs.data import limits, names, spool
 from neurolcs.data.numerals import blank_out
 from neurolcs.data.options import ReadOptions
 from neurolcs.data.selection import frame, named_columns, to_labels
@@ -60,20 +60,18 @@ def read_arrays(
     sources = {j: values[:, j] for j in sorted(set(range(width)) - set(chosen))}
     sources |= dict(enumerate(others.values(), width))
     with limits.opening("columns of numbers or text"):
-        aside = {j: _to_arrow(source) for j, source in sources.items()}
+        aside = frame([columns[j] for j in sources], map(_to_arrow, sources.values()), n_rows)
     whole = chosen == list(range(width))
-    if not whole or options.missing:
-        limits.require_memory(2 * values.size * values.itemsize)
-        values = blank_out(values[:, chosen], options.missing or ())
+    values = _features(values, chosen, options.missing or ())
     feature_names = [columns[j] for j in chosen] if features is None else list(features)
-    labelled = [cells for j, cells in aside.items() if reasons.get(j) == "the label"]
+    labelled = [_to_arrow(sources[j]) for j in sources if reasons.get(j) == "the label"]
     return Table(
         values,
         feature_names,
-        frame({columns[j]: cells for j, cells in aside.items()}, n_rows),
+        aside,
         to_labels(labelled[0]) if labelled else None,
         (array.shape[1], array.shape[2]) if array.ndim == 3 and whole else None,
-        {columns[j]: reasons.get(j, "not a feature") for j in aside},
+        {columns[j]: reasons.get(j, "not a feature") for j in sources},
         notes,
         *count_missing(values, feature_names, range(n_rows)),
     )
@@ -129,9 +127,17 @@ def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype.kind == "b":
         array = array.view(np.uint8)
     elif not array.dtype.isnative or array.itemsize > 8:
-        limits.require_memory(8 * array.size)
-        array = array.astype(np.float64)
+        return spool.converted(array, lambda rows: rows.astype(np.float64).reshape(-1, width))
+    if array.ndim > 2 and not array.flags.c_contiguous:  # flattening these copies them
+        return spool.converted(array, lambda rows: rows.reshape(-1, width))
     return array.reshape(len(array), width)
+
+
+def _features(values: NDArray[Any], chosen: list[int], missing: Sequence[str]) -> NDArray[Any]:
+    """The `chosen` columns. Neighbouring ones are a view, so a mapped file is not copied."""
+    if not missing and chosen == list(range(chosen[0], chosen[-1] + 1)):
+        return values[:, chosen[0] : chosen[-1] + 1]
+    return spool.converted(values, lambda rows: blank_out(rows.take(chosen, axis=1), missing))
 
 
 def _match(features: Sequence[str], columns: list[str], free: list[int]) -> list[int]:

@@ -1,7 +1,8 @@
 """Cutting a grid of text cells down to the names and the rows of its table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +14,22 @@ from neurolcs.data.numerals import Cells, Mask, matches, parse, to_mask, trimmed
 from neurolcs.data.options import ReadOptions
 
 _TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?"
+
+
+class Piece(NamedTuple):
+    """Some rows of some of the columns that were asked for, and where they start among them."""
+
+    row: int
+    left: int
+    cells: list[Cells]
+
+
+class Stream(Protocol):
+    """A table that is too large to hold. `empty` has its columns with none of their rows."""
+
+    empty: list[Cells]
+
+    def pieces(self, chosen: Sequence[int]) -> Iterator[Piece]: ...
 
 
 @dataclass
@@ -29,15 +46,23 @@ class Body:
         The rows that hold separators and nothing else.
     index
         The columns that the file itself marks as row ids.
+    stream
+        Set if the table is large. Then `columns` reads each from the file when it is asked for.
     """
 
     titles: list[str] | None
-    columns: list[Cells]
+    columns: Sequence[Cells]
     rows: NDArray[np.intp]
     blank: Mask
     notes: list[str] = field(default_factory=list)
     semicolons: bool = False
     index: Sequence[str] = ()
+    stream: Stream | None = None
+
+    @property
+    def kinds(self) -> Sequence[Cells]:
+        """Columns to ask for their types, which reads nothing."""
+        return self.columns if self.stream is None else self.stream.empty
 
 
 def sample(columns: list[Cells], rows: NDArray[np.intp], options: ReadOptions) -> layout.Sample:

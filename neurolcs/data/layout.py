@@ -1,7 +1,7 @@
 """Finding a table's header, its decimal mark, and which of its columns are numeric features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +40,12 @@ _DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
 class Sample:
     """Some rows of text columns, as (rows, columns) arrays that say what each cell holds."""
 
-    def __init__(self, columns: list[Cells], rows: NDArray[np.intp], missing: Sequence[str]):
-        indices = pa.array(rows)
-        cells = pa.chunked_array([_take(column, indices) for column in columns], pa.large_string())
+    def __init__(self, columns: Iterable[Cells], rows: NDArray[np.intp], missing: Sequence[str]):
+        indices, first, last = pa.array(rows - rows.min()), int(rows.min()), int(rows.max())
+        taken = [_take(column[first : last + 1], indices) for column in columns]
+        cells = pa.chunked_array(taken, pa.large_string())
         self.rows, self._cells = rows, trimmed(cells.combine_chunks())
-        self.text = np.asarray(self._cells).reshape(len(columns), len(rows)).T
+        self.text = np.asarray(self._cells).reshape(len(taken), len(rows)).T
         self.exists = self._fold(to_mask(cells.is_valid()))
         self.filled = self.text != ""
         self.numbers = self.matching(f"{ANY_NUMBER}|{INFINITY}|true|false")
@@ -248,9 +249,9 @@ def has_leading_zeros(cells: Cells) -> bool:
     """Whether a column holds text such as 007, which a number would not keep."""
     if not is_text(cells):
         return False
-    longer = cells.filter(pc.greater(pc.binary_length(cells), 1))
-    suspects = longer.filter(pc.less(longer, "1"))  # these start with a space or a zero
-    return bool(matches(suspects, r"\s*0\d+\s*").any())
+    longer, low = pc.greater(pc.binary_length(cells), 1), pc.less(cells, "1")
+    suspects = cells.filter(pc.and_(longer, low))  # these start with a space or a zero
+    return len(suspects) > 0 and bool(matches(suspects, r"\s*0\d+\s*").any())
 
 
 def check_first_row(body: Sample, options: ReadOptions) -> None:

@@ -8,7 +8,18 @@ from neurolcs.memory import free_host_memory
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_WORKBOOK_BYTES = 2 * 10**9
 MAX_COLUMNS = 200_000
+LARGE_BYTES = 2**28
 _BYTES_PER_CELL = 24  # as the file's library holds it, as a parsed column, and in the matrix
+
+
+def large_size() -> int:
+    """The bytes past which an array is kept in a temporary file rather than in memory."""
+    return min(LARGE_BYTES, free_host_memory() // 12)
+
+
+def is_large(n_bytes: int) -> bool:
+    """Whether an array of `n_bytes` belongs in a temporary file."""
+    return n_bytes > large_size()
 
 
 def require_memory(n_bytes: float) -> None:
@@ -26,12 +37,17 @@ def require_size(n_bytes: int, limit: int) -> None:
         raise ValueError(f"it unpacks to over {limit / 1e9:g} GB: save it as .parquet or .npy")
 
 
-def require_shape(n_rows: int, n_columns: int) -> None:
-    """Refuse a table that is too wide, or has more cells than memory can hold."""
+def require_width(n_columns: int) -> None:
+    """Refuse a table that is too wide."""
     if n_columns > MAX_COLUMNS:
         raise ValueError(
             f"it has {n_columns:,} columns, over the limit of {MAX_COLUMNS:,}: save it as .npy"
         )
+
+
+def require_shape(n_rows: int, n_columns: int) -> None:
+    """Refuse a table that is too wide, or has more cells than memory can hold."""
+    require_width(n_columns)
     require_memory(n_rows * n_columns * _BYTES_PER_CELL)
 
 

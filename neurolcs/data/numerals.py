@@ -63,6 +63,12 @@ def is_text(cells: Cells) -> bool:
     return cells.type in (pa.string(), pa.large_string())
 
 
+def is_number(cells: Cells) -> bool:
+    """Whether a column's type is one of numbers, of flags, or of nothing but nulls."""
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+    return pa.types.is_null(cells.type) or any(test(cells.type) for test in tests)
+
+
 def blank_out(values: NDArray[np.float64], missing: Sequence[str]) -> NDArray[np.float64]:
     """Replace the numbers among `missing` with NaN, so that -999 also covers -999.0."""
     for word in missing:
@@ -77,7 +83,7 @@ def parse(cells: Cells, decimal: str | None, missing: Sequence[str] = ()) -> Par
     if not is_text(cells):
         exact = cells.cast(pa.string()) if pa.types.is_decimal(cells.type) else cells
         values = np.asarray(exact.cast(pa.float64(), safe=False))
-    elif decimal != "," and (plain := _cast(cells)) is not None:
+    elif decimal != "," and (plain := _cast(_empty_as_null(cells))) is not None:
         values = plain
     else:
         values, words = _parse_spelled(trimmed(cells), decimal, missing)
@@ -104,6 +110,19 @@ def _parse_spelled(cells: Cells, decimal: str | None, missing: Sequence[str]) ->
     bare = pc.replace_substring(pc.replace_substring(bare, ",", "."), "−", "-")
     values[numbers] = np.asarray(bare.cast(pa.float64()))
     return Parsed(values, present & ~numbers)
+
+
+def _empty_as_null(cells: Cells) -> Cells:
+    """The commonest missing value, marked without copying any text."""
+    marked = []
+    for chunk in getattr(cells, "chunks", [cells]):
+        lengths = pc.binary_length(chunk)
+        if pc.min(lengths).as_py() == 0:
+            chunk = pa.concat_arrays([chunk]) if chunk.offset else chunk
+            filled = pc.greater(lengths, 0).fill_null(False).buffers()[1]
+            chunk = pa.Array.from_buffers(chunk.type, len(chunk), [filled, *chunk.buffers()[1:]])
+        marked.append(chunk)
+    return pa.chunked_array(marked, cells.type)
 
 
 def _cast(cells: Cells) -> NDArray[np.float64] | None:

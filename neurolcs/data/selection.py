@@ -1,7 +1,7 @@
 """Sharing a table's columns out between the features, the label and those set aside."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neurolcs.data import grids, layout, names
-from neurolcs.data.numerals import ANY_NUMBER, Cells, Parsed, is_text, matches, parse, trimmed
+from neurolcs.data import grids, layout, names, spool
+from neurolcs.data.features import Numbers
+from neurolcs.data.numerals import (
+    ANY_NUMBER,
+    Cells,
+    Parsed,
+    is_number,
+    is_text,
+    matches,
+    parse,
+    trimmed,
+)
 from neurolcs.data.options import ReadOptions
 from neurolcs.data.table import Table, count_missing
 
@@ -31,7 +41,7 @@ def named_columns(
 
 def to_labels(cells: Cells, decimal: str | None = None) -> NDArray[Any]:
     """A column as integers, floats or strings: the first that loses nothing."""
-    if not is_text(cells) and not _is_number(cells):
+    if not is_text(cells) and not is_number(cells):
         cells = pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()])
     values, words = parse(cells, decimal)
     too_long = (np.abs(values) >= 2**53).any()
@@ -70,26 +80,23 @@ def select(
     decimal = options.decimal or _find_decimal(body, columns, chosen, options)
     if decimal == ",":
         notes.append("read decimal commas")
-    parsed = {
-        j: parse(body.columns[j], decimal, options.missing or ())
-        for j in chosen
-        if is_text(body.columns[j]) or _is_number(body.columns[j])
-    }
+    parsed = Numbers(body, decimal, options.missing or ())
     if not by_name:
         keep = set(names.require("--keep", options.keep or (), columns) if not features else ())
-        judged = {j: _judge(body, j, titles[j], parsed.get(j), j in keep) for j in chosen}
+        judged = {j: _judge(body, j, titles[j], parsed[j], j in keep) for j in chosen}
         chosen = [j for j in chosen if judged[j] is None]
         if features is not None:
             chosen = _by_position(judged, len(features))
             notes.append("matched the model's features by position")
         reasons |= {j: reason for j, reason in judged.items() if reason}
     for j in chosen:
-        _require_numbers(body, j, columns[j], parsed.get(j))
+        if not is_number(body.kinds[j]):
+            _require_numbers(body, j, columns[j], parsed[j])
     used = set(chosen)
     aside = {
         j: reasons.get(j, "not in the model")
-        for j, cells in enumerate(body.columns)
-        if j not in used and ((body.titles and titles[j]) or not _is_margin(cells))
+        for j in range(len(columns))
+        if j not in used and ((body.titles and titles[j]) or not _is_margin(body.columns[j]))
     }
     if not chosen:
         why = ", ".join(f"{names.shown(columns[j])}: {aside[j]}" for j in list(aside)[:3])
@@ -97,7 +104,7 @@ def select(
             f"it has no numeric feature ({why or 'no cells'}): "
             "check --separator, --decimal and --header-row, or name a column with --keep"
         )
-    values = _side_by_side([parsed[j].values for j in chosen])
+    values = parsed.side_by_side(chosen)
     feature_names = list(features) if features is not None else [columns[j] for j in chosen]
     # With no id or label to go by, a row of bare separators is a row of missing values.
     if body.blank.any() and (options.blank_rows or ("skip" if aside else "keep")) == "skip":
@@ -113,7 +120,7 @@ def select(
     return Table(
         values,
         feature_names,
-        frame({columns[j]: body.columns[j] for j in aside}, len(values)),
+        frame([columns[j] for j in aside], (body.columns[j] for j in aside), len(values)),
         to_labels(labelled[0], decimal) if labelled else None,
         None,
         {columns[j]: reason for j, reason in aside.items()},
@@ -122,27 +129,11 @@ def select(
     )
 
 
-def frame(columns: dict[str, Cells], n_rows: int) -> pd.DataFrame:
+def frame(titles: list[str], columns: Iterable[Cells], n_rows: int) -> pd.DataFrame:
     """Columns as they were typed, less their padding. Other types stay Arrow's own."""
-    arrays = {
-        name: pd.arrays.ArrowExtensionArray(pc.utf8_trim_whitespace(c) if is_text(c) else c)
-        for name, c in columns.items()
-    }
-    return pd.DataFrame(arrays, index=pd.RangeIndex(n_rows))
-
-
-def _side_by_side(columns: list[NDArray[np.float64]]) -> NDArray[np.float64]:
-    """Stack columns into a C-ordered matrix, in blocks that stay in the processor's cache."""
-    values = np.empty((len(columns[0]), len(columns)))
-    for start in range(0, len(values), 4096):
-        block = slice(start, start + 4096)
-        values[block] = np.array([column[block] for column in columns]).T
-    return values
-
-
-def _is_number(cells: Cells) -> bool:
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return pa.types.is_null(cells.type) or any(test(cells.type) for test in tests)
+    kept = spool.columns(pc.utf8_trim_whitespace(c) if is_text(c) else c for c in columns)
+    arrays = dict(zip(titles, map(pd.arrays.ArrowExtensionArray, kept), strict=True))
+    return pd.DataFrame(arrays, index=pd.RangeIndex(n_rows), copy=False)
 
 
 def _is_margin(cells: Cells) -> bool:
@@ -152,10 +143,10 @@ def _is_margin(cells: Cells) -> bool:
 def _find_decimal(
     body: grids.Body, columns: list[str], chosen: list[int], options: ReadOptions
 ) -> str | None:
-    texts = [j for j in chosen if is_text(body.columns[j])]
+    texts = [j for j in chosen if is_text(body.kinds[j])]
     count = min(len(body.rows), max(20, 40_000 // max(len(texts), 1)))
     spread = np.linspace(0, len(body.rows) - 1, count).round().astype(np.intp)
-    sample = layout.Sample([body.columns[j] for j in texts], spread, options.missing or ())
+    sample = layout.Sample((body.columns[j] for j in texts), spread, options.missing or ())
     sample.rows = body.rows[spread]
     return layout.find_decimal(sample, [columns[j] for j in texts], body.semicolons)
 
@@ -193,7 +184,7 @@ def _by_position(judged: dict[int, str | None], count: int) -> list[int]:
 
 def _require_numbers(body: grids.Body, j: int, name: str, parsed: Parsed | None) -> None:
     if parsed is None:
-        raise ValueError(f"column {names.shown(name)} holds {body.columns[j].type}, not numbers")
+        raise ValueError(f"column {names.shown(name)} holds {body.kinds[j].type}, not numbers")
     if not parsed.words.any():
         return
     i = int(parsed.words.argmax())

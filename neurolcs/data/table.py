@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neurolcs.data import names
-
-_CELLS_PER_BLOCK = 2**22
+from neurolcs.data import names, spool
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +17,8 @@ class Table:
     Attributes
     ----------
     values : (n, I) array
-        The features, NaN where missing. Arrays keep their type, and all else is float64.
+        The features, NaN where missing. Arrays and Parquet's float32 keep their type, and all
+        else is float64. It may be a memory map.
     feature_names
         One name for each column of `values`.
     aside
@@ -72,15 +71,15 @@ def count_missing(
     `rows` are the file's rows, from 0. Going by blocks keeps a mapped array out of memory.
     """
     n_missing = n_empty_rows = 0
-    step = max(1, _CELLS_PER_BLOCK // values.shape[1])
-    for start in range(0, len(values) if values.dtype.kind == "f" else 0, step):
-        block = values[start : start + step]
+    for part in spool.blocks(*values.shape) if values.dtype.kind == "f" else ():
+        block = values[part]
         if np.isfinite(block).all():
             continue
         if np.isinf(block).any():
             i, j = np.argwhere(np.isinf(block))[0]
+            row = rows[part.start + i] + 1
             raise ValueError(
-                f"row {rows[start + i] + 1}, column {names.shown(feature_names[j])} is infinite: "
+                f"row {row}, column {names.shown(feature_names[j])} is infinite: "
                 f"correct it, or read it as missing with --missing={block[i, j]}"
             )
         n_missing += int(np.isnan(block).sum())

@@ -1,24 +1,31 @@
 """Writing codes beside the columns that were set aside."""
 
+import bz2
 import csv
+import gzip
+import lzma
 import os
 import re
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet
 from numpy.typing import NDArray
 
 from neurolcs.data.names import unique
-from neurolcs.data.numerals import ANY_NUMBER
+from neurolcs.data.numerals import ANY_NUMBER, Cells, is_text, matches
 from neurolcs.data.table import Table
 from neurolcs.files import replacing
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
+_TEXT_CELLS, _PARQUET_CELLS = 2**18, 2**22  # written at once
 _FORMULA = re.compile(rf"(?!\s*(?:{ANY_NUMBER}|-+|\+)\s*\Z)\s*[-=+@＝＋－＠]")
 
 
@@ -61,45 +68,69 @@ def write_codes(
     suffix = output_format(path)
     if codes.shape != (expected := (len(table.aside), len(names))):
         raise ValueError(f"{os.fspath(path)}: codes of shape {codes.shape}, expected {expected}")
-    with replacing(path) as partial:
+    with replacing(path) as partial, partial.open("wb") as file:
         if suffix == ".npy":
-            with partial.open("wb") as file:
-                np.save(file, codes, allow_pickle=False)
+            np.save(file, codes, allow_pickle=False)
             return
         columns = {name: pa.array(column) for name, column in table.aside.items()}
-        columns |= dict(zip(unique(names, columns), map(pa.array, codes.T), strict=True))
+        titles = [*columns, *unique(names, columns)]
+
+        def chunks(n_cells: int) -> Iterator[pa.Table]:
+            step = max(1, n_cells // len(titles))
+            for start in range(0, len(codes), step):
+                rows = slice(start, start + step)
+                yield pa.table([*(c[rows] for c in columns.values()), *codes[rows].T], titles)
+
         if suffix == ".parquet":
-            from pyarrow import parquet
+            with pyarrow.parquet.ParquetWriter(file, next(chunks(1)).schema) as writer:
+                for chunk in chunks(_PARQUET_CELLS):
+                    writer.write_table(chunk)
+            return
+        # The csv module quotes a lone carriage return only from Python 3.13 on.
+        returns = "\r" in "".join(titles) or any(map(_has_return, chunks(_TEXT_CELLS)))
+        with ExitStack() as stack:
+            stream = _compressing(file, Path(path), stack)
+            _write_text(stream, titles, chunks(_TEXT_CELLS), _SEPARATORS[suffix], returns)
 
-            with partial.open("wb") as file:
-                parquet.write_table(pa.table(columns), file)
-        else:
-            _write_text(partial, Path(path), columns, _SEPARATORS[suffix])
+
+def _compressing(file: Any, path: Path, stack: ExitStack) -> Any:
+    """A stream into `file` that compresses as the suffix of `path` asks, until `stack` closes."""
+    match path.suffix.lower():
+        case ".gz":
+            return stack.enter_context(gzip.GzipFile(path.stem, "wb", 6, file, mtime=0))
+        case ".bz2":
+            return stack.enter_context(bz2.BZ2File(file, "wb"))
+        case ".xz":
+            return stack.enter_context(lzma.LZMAFile(file, "wb"))
+        case ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED))
+            return stack.enter_context(archive.open(path.stem, "w", force_zip64=True))
+    return file
 
 
-def _write_text(partial: Path, path: Path, columns: dict[str, pa.Array], separator: str) -> None:
-    header = unique([escape_formula(name) for name in columns])
-    texts = [_as_text(column) for column in columns.values()]
-    # The csv module quotes a lone carriage return only from Python 3.13 on.
-    returns = "\r" in "".join(header) or any(text.str.contains("\r").any() for text in texts)
-    compression: Any = {
-        ".gz": {"method": "gzip", "mtime": 0, "compresslevel": 6, "filename": path.stem},
-        ".bz2": "bz2",
-        ".xz": "xz",
-        ".zip": {"method": "zip", "archive_name": path.stem},
-    }.get(path.suffix.lower())
-    with partial.open("wb") as file:
-        pd.DataFrame(dict(zip(header, texts, strict=True))).to_csv(
-            file,
+def _write_text(
+    stream: Any, titles: list[str], chunks: Iterator[pa.Table], separator: str, quote_all: bool
+) -> None:
+    header = unique([escape_formula(name) for name in titles])
+    for number, chunk in enumerate(chunks):
+        frame = pd.DataFrame(dict(zip(header, map(_as_text, chunk.columns), strict=True)))
+        frame.to_csv(
+            stream,
+            mode="wb",
             sep=separator,
+            header=number == 0,
             index=False,
             lineterminator="\n",
-            quoting=csv.QUOTE_ALL if returns else csv.QUOTE_MINIMAL,
-            compression=compression,
+            quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL,
         )
 
 
-def _as_text(column: pa.Array) -> pd.Series:
+def _has_return(chunk: pa.Table) -> bool:
+    """Whether a cell holds a carriage return. Any type but text spells it out as \\r."""
+    return any(matches(cells, r"(?s).*\r.*").any() for cells in chunk.columns if is_text(cells))
+
+
+def _as_text(column: Cells) -> pd.Series:
     if pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64()):
         text = column.cast(pa.large_string())
     else:
