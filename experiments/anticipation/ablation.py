@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from experiments.anticipation.output import options, report, timed, warm_up
-from experiments.anticipation.worlds import logged_walk, taxi_split, with_distractors
+from experiments.anticipation.worlds import logged_walk, multiplexer, taxi_split, with_distractors
 from neurolcs import MCSL, YCSL, Maze
 
 VARIANTS = {
@@ -33,6 +33,7 @@ def tasks(seed):
             with_distractors(logged_walk(maze4, 5000, seed)[:3], 32, seed),
             with_distractors(ten_maps, 32, seed + 1000),
         ),
+        "multiplexer": (multiplexer(10_000, seed), multiplexer(2000, seed + 1000)),
     }
 
 

@@ -77,7 +77,9 @@ def summarise(logs, path):
     """Report the last log's means and standard deviations, and return that log."""
     last = logs[logs.step == logs.step.max()]
     by_figure = last.drop(columns=["step", "seed", "distinct_rules"]).groupby("figure", sort=False)
-    table = by_figure.mean().join(by_figure[["map_accuracy", "specificity"]].std(), rsuffix="_sd")
+    table = by_figure.mean().join(
+        by_figure[["map_accuracy", "specificity"]].std().add_suffix("_sd")
+    )
     curves = logs.groupby(["figure", "step"]).online_score.mean()
     table["online_0.9_at"] = curves[curves >= 0.9].reset_index("step").groupby("figure").step.min()
     report(table, path)

@@ -76,21 +76,22 @@ def n_ambiguous(model):
 
 
 def moving_wall(n_seeds, out):
-    """maze5, whose middle wall moves one cell to the left halfway through training."""
-    before = Maze.named("maze5")
-    rows = str(before).split()
-    rows[4] = "O**OO***O"
-    after = Maze.from_text("\n".join(rows))
+    """A wall moves halfway through: in maze5, or in Woods 10 for the paper's systems."""
+    walls = {"": ("maze5", "O***OO**O", "O**OO***O"), ".paper": ("woods10", "O*O***O", "O***O*O")}
     figure, panels = grid(2, 2, sharey=True)
     results = {}
     cases = [(s, mode, n) for mode, n in (("", 10_000), (".paper", 400_000)) for s in SYSTEMS]
     for axes, (system, mode, n_steps) in zip(panels, cases, strict=True):
-        name = f"{system.__name__}{mode}()"
+        maze, *rows = walls[mode]
+        before, name = Maze.named(maze), f"{system.__name__}{mode}() in {maze}"
+        after = Maze.from_text(str(before).replace(*rows), food_blocks=maze == "woods10")
+
+        def train(model, before=before, after=after, n_steps=n_steps):
+            model.fit(before, n_steps).explore(after, n_steps)
+
         for mutation, label in (("fixed", "fixed rate"), ("single", "self-adaptive rate")):
             make_model = partial(system.paper if mode else system, mutation=mutation)
-            log = logged_fits(
-                make_model, lambda m, n=n_steps: m.fit(before, n).explore(after, n), n_seeds
-            )
+            log = logged_fits(make_model, train, n_seeds)
             band(axes, log, "map_accuracy", label=label)
             wrong = log[(log.step > n_steps) & (log.map_accuracy < 1)].groupby("seed").step.max()
             results[name, mutation] = {

@@ -53,7 +53,8 @@ def main():
                 peer.partial_fit(*(part[peer.time :] for part in data[0]))
                 results["ACS2"]["rules_at_end"] = len(peer.population)
             rows += [{"maze": name, "system": system, **row} for system, row in results.items()]
-    runs = pd.DataFrame(rows).groupby(["maze", "system"], sort=False)
+    runs = pd.DataFrame(rows).set_index(["maze", "system"]).astype(float)
+    runs = runs.groupby(["maze", "system"], sort=False)
     table = runs[["steps", "right_from", "ms", "rules", "rules_at_end"]].median()
     table["times_faster"] = table.ms.xs("ACS2", level="system").div(table.ms, level="maze")
     counts = runs[["reached", "never_lapsed", "right_at_end", "right_compacted"]].sum(min_count=1)

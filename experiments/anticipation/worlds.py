@@ -63,3 +63,11 @@ def with_distractors(transitions, n_bits, seed):
     before, actions, after = transitions
     noise = np.random.default_rng(seed).integers(2, size=(len(actions), n_bits), dtype=np.int8)
     return np.hstack([before, noise]), actions, np.hstack([after, noise])
+
+
+def multiplexer(n_steps, seed):
+    """20 random bits. The one action copies the bit that the first three address to the last."""
+    before = np.random.default_rng(seed).integers(2, size=(n_steps, 20), dtype=np.int8)
+    after = before.copy()
+    after[:, -1] = before[np.arange(n_steps), 3 + before[:, :3] @ [4, 2, 1]]
+    return before, np.zeros(n_steps, int), after

@@ -102,6 +102,16 @@ class Spaces:
     def packed(self, observations: ArrayLike, name: str = "observations") -> Words:
         return pack(self.encoding.encode(whole_numbers(observations, name), name))
 
+    def single(self, observation: ArrayLike, name: str) -> Words:
+        """One observation, packed: (W,)."""
+        given = whole_numbers(observation, name)
+        if given.shape not in (self.encoding.shape, (self.encoding.n_bits,)):
+            raise ValueError(
+                f"{name} must be one observation, of shape {self.encoding.shape}; got "
+                f"{given.shape}. For a cell of a Maze, pass maze.observe((row, column))"
+            )
+        return self.packed(given[None], name).reshape(-1)
+
     def action_numbers(self, actions: ArrayLike, n_rows: int) -> Words:
         """(n,) actions, counted from 0."""
         given = whole_numbers(actions, "actions")

@@ -112,10 +112,7 @@ class WorldModel(Model):
         """
         learner = self._fitted()
         check_number("max_states", max_states, 1, integer=True)
-        first, last = (
-            self._spaces.packed(whole_numbers(observation, name)[None], name)[0]
-            for name, observation in (("start", start), ("goal", goal))
-        )
+        first, last = self._spaces.single(start, "start"), self._spaces.single(goal, "goal")
         dead_ends, predict = learner.dead_ends(), self._predictor()
         path = shortest_path(predict, learner.n_actions, first, last, dead_ends, max_states)
         return None if path is None else [action + self._spaces.first_action for action in path]

@@ -40,7 +40,8 @@ class _Job:
     start: int
     stop: int
     log_every: int
-    maze: int | None  #: a checksum, if the environment is a Maze
+    exploration: str | None = None
+    maze: int | None = None  #: a checksum, if the environment is a Maze
 
 
 class TrainableWorldModel(WorldModel):
@@ -77,7 +78,7 @@ class TrainableWorldModel(WorldModel):
         self._spaces.check_same(Spaces.of(env))
         if self._job.maze != _checksum(env):
             raise ValueError("can't resume in another maze")
-        if self.check_parameters() != learner.settings:
+        if (self.check_parameters(), self.exploration) != (learner.settings, self._job.exploration):
             raise ValueError("can't resume with other settings")
         self._start_log(resume_at=learner.steps)
         self._walk.enter(env, resuming=True)
@@ -99,7 +100,7 @@ class TrainableWorldModel(WorldModel):
             Or n of an environment's own observations, once the model knows its spaces.
         actions : array or tensor of shape (n,)
         env : gymnasium.Env, optional
-            Where they were logged. Only its spaces are read.
+            Where they were logged. It gives the spaces and, if a Maze, the logged map accuracy.
         """
         afresh = not self.__sklearn_is_fitted__()
         if env is not None:
@@ -116,7 +117,7 @@ class TrainableWorldModel(WorldModel):
 
         self._job = None
         log_every = _LOG_EVERY_LOGGED if self.log_every == "auto" else int(self.log_every)
-        return self._run(_Job(start, start + len(taken), log_every, None), step, env, None)
+        return self._run(_Job(start, start + len(taken), log_every), step, env, None)
 
     @classmethod
     def _published(cls, figure: str, parameters: dict[str, Any]) -> Self:
@@ -158,7 +159,7 @@ class TrainableWorldModel(WorldModel):
         self._prepare(spaces, spaces.n_actions or 1, afresh)
         start, n_steps = self._learner.steps, int(n_steps)
         log_every = -(-n_steps // _LOGS_PER_FIT) if self.log_every == "auto" else self.log_every
-        self._job = _Job(start, start + n_steps, int(log_every), _checksum(env))
+        self._job = _Job(start, start + n_steps, int(log_every), self.exploration, _checksum(env))
         self._walk.enter(env)
         return self._run(self._job, self._explorer(env), env, callback)
 

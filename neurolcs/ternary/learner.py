@@ -202,6 +202,8 @@ class Learner:
             if view.shape != tensors[name].shape:
                 raise TypeError(f"{name} has shape {tuple(tensors[name].shape)}")
             view.copy_(tensors[name])
+            if name.endswith(".action") and ((view < 0) | (view >= learner.n_actions)).any():
+                raise TypeError(f"{name} is out of range")  # the kernels check no bounds
         learner._indexed = False
         return learner
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from neurolcs.ternary.layout import ANTICIPATION, BITS, CARE, CONDITION
 from neurolcs.ternary.packing import spell, unpack
 
+_FEW_ROWS = 4096
 _AT_ONCE = 2**18  # (row, rule, word) triples, which bounds the working memory
 
 
@@ -89,6 +90,13 @@ def anticipate(
     Returns the next observations (m, W), and whether any rule matched (m,). Where none did,
     the observation is returned unchanged.
     """
+    if len(actions) > _FEW_ROWS:  # logs repeat themselves, so ask each question once
+        question = _distinct(actions, observations)
+        rows = torch.arange(len(actions), device=actions.device)
+        asked = rows.new_zeros(int(question.max()) + 1).scatter(0, question, rows)
+        if len(asked) < len(rows):
+            outcomes, matched = anticipate(rules, keys, observations[asked], actions[asked])
+            return outcomes[question], matched[question]
     outcomes, matched = observations.clone(), torch.zeros_like(actions, dtype=torch.bool)
     for row, rule in action_sets(rules, observations, actions):
         rows, place = row.unique_consecutive(return_inverse=True)
@@ -120,8 +128,10 @@ def action_sets(
     offered, conditions = rules.action.contiguous(), rules.genes[:, CONDITION]
     for action in actions.unique().tolist():
         offering = (offered == action).nonzero()[:, 0]
-        care, bits = conditions.index_select(0, offering).permute(1, 0, 2).contiguous()
-        for asked in (actions == action).nonzero()[:, 0].split(1 + _AT_ONCE // (care.numel() + 1)):
+        care, bits = (conditions[:, layer].index_select(0, offering) for layer in (CARE, BITS))
+        taking, batch = (actions == action).nonzero()[:, 0], 1 + _AT_ONCE // (care.numel() + 1)
+        for start in range(0, len(taking), batch):
+            asked = taking[start : start + batch]
             equal = (observations[asked][:, None] & care) == bits
             pairs = (equal[..., 0] if equal.shape[2] == 1 else equal.all(2)).nonzero()
             rows.append(asked[pairs[:, 0]])
@@ -133,11 +143,12 @@ def action_sets(
         yield torch.cat(rows), torch.cat(members)
 
 
-def _refine(groups: Tensor, key: Tensor) -> Tensor:
-    """Number the distinct (group, key) pairs in their sorted order."""
-    within: Tensor = key.unique(return_inverse=True)[1]
-    numbered: Tensor = (groups * len(key) + within).unique(return_inverse=True)[1]
-    return numbered
+def _distinct(groups: Tensor, words: Tensor) -> Tensor:
+    """Number the distinct pairs of `groups` (m,) and `words` (m, W), in their sorted order."""
+    for column in range(words.shape[1]):
+        within = words[:, column].unique(return_inverse=True)[1]
+        groups = (groups * len(words) + within).unique(return_inverse=True)[1]
+    return groups
 
 
 def _is_highest(scores: Tensor, row: Tensor, n_rows: int) -> Tensor:
@@ -147,8 +158,6 @@ def _is_highest(scores: Tensor, row: Tensor, n_rows: int) -> Tensor:
 
 def _commonest(votes: Tensor, copies: Tensor, row: Tensor, n_rows: int) -> Tensor:
     """Which votes are for their row's commonest outcome. Ties go to the greatest word."""
-    group = row
-    for word in votes.unbind(1):
-        group = _refine(group, word)
+    group = _distinct(row, votes)
     totals = torch.zeros_like(group).index_add(0, group, copies.long())
     return _is_highest(totals[group] * len(group) + group, row, n_rows)

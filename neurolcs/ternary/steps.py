@@ -29,7 +29,10 @@ def _match(rules: Rules, run: Record, observation: Words) -> int:
 
 @inlined
 def _choose(rules: Rules, run: Record, n_matched: int, draw: float) -> int:
-    return int(rules.members[int(draw * n_matched)]) if n_matched else int(draw * run.n_actions)
+    """One of [M]'s actions, or any if it has none or if an empty [A] would be covered."""
+    if n_matched == 0 or run.cover_action_sets:
+        return int(draw * run.n_actions)
+    return int(rules.members[int(draw * n_matched)])
 
 
 @kernel
@@ -133,7 +136,7 @@ def learn(
 
 @entry
 def propose(rules: Rules, run: Record, observation: Words, draw: float) -> int:
-    """One of the actions in [M], or any action if it is empty."""
+    """The action that `learn` would choose with this draw."""
     return _choose(rules, run, _match(rules, run, observation), draw)
 
 

@@ -68,6 +68,8 @@ def test_predict_is_the_same_on_another_device_and_in_small_batches(
     elsewhere = clone(model).set_params(device=lazy_device).fit(MAZE, 300)
     assert elsewhere.rules_.genes.device.type == lazy_device
     assert np.array_equal(elsewhere.predict(BEFORE, ACTIONS), expected)
+    rows = np.random.default_rng(0).integers(80, size=5000)
+    assert np.array_equal(elsewhere.predict(BEFORE[rows], ACTIONS[rows]), expected[rows])
     monkeypatch.setattr(rulebase, "_AT_ONCE", 7)
     assert np.array_equal(model.predict(BEFORE, ACTIONS), expected)
 
@@ -88,6 +90,7 @@ def test_predict_is_the_same_on_another_device_and_in_small_batches(
         (lambda m: m.partial_fit(BEFORE[:0], ACTIONS[:0], AFTER[:0]), "no transitions"),
         (lambda m: m.predict(BEFORE[:, 1:], ACTIONS), r"shape \(n, 16\); got \(80, 15\)"),
         (lambda m: m.predict(BEFORE, ACTIONS[1:]), "one for each observation"),
+        (lambda m: m.plan((1, 1), AFTER[0]), "start must be one observation"),
         (lambda m: m.plan("north", AFTER[0]), "start must be whole numbers"),
     ],
 )
@@ -109,7 +112,7 @@ def test_a_bad_parameter_is_named(parameters):
 
 def test_limits_and_misuse():
     wide = np.zeros((1, 60_000), np.int8)
-    with pytest.raises(ValueError, match="GB .* lower n_rules or memory_size"):
+    with pytest.raises(ValueError, match=r"GB .* lower n_rules or memory_size"):
         MCSL(memory_size=10**9).partial_fit(wide, [0], wide)
     with pytest.raises(ValueError, match="1 to 65,536 bits"):
         MCSL().partial_fit(np.tile(wide, 2), [0], np.tile(wide, 2))
