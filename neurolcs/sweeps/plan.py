@@ -77,6 +77,9 @@ def _set_up(
     _require_known(given, [*own, *parameters, "model", "paper"], type(model).__name__)
     data = {name: given.pop(name) for name in own if name in given}
     n_steps = data.pop("n_steps", None)
+    for name, value in given.items():
+        if isinstance(value, list) and name != "image_shape":
+            raise ValueError(f"{name} is a list: to try each value, move it to [grid]")
     model.set_params(**{name: None if v == "none" else v for name, v in given.items()})
     if (described := json.dumps(data, default=str)) not in sources:
         sources[described] = open_source(kind, data, base)

@@ -7,8 +7,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import loky
 import torch
+from joblib.externals import loky
 
 from neurolcs import __version__
 from neurolcs.data.names import counted
