@@ -10,16 +10,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from neurolcs.data.bits import noisy_bits
     from neurolcs.envs.maze import Maze
+    from neurolcs.estimators.anticipator import NeuralAnticipator
     from neurolcs.estimators.anticipatory import MCSL, YCSL
+    from neurolcs.estimators.classifier import LCSClassifier
     from neurolcs.estimators.loading import load
     from neurolcs.estimators.together import evolve_together
     from neurolcs.estimators.ycsae import YCSAE
     from neurolcs.sweeps.sweeping import sweep
 
 __version__ = "0.1.0"
-__all__ = ["MCSL", "YCSAE", "YCSL", "Maze", "evolve_together", "load", "noisy_bits", "sweep"]
+__all__ = [
+    "LCSClassifier",
+    "NeuralAnticipator",
+    "MCSL",
+    "YCSAE",
+    "YCSL",
+    "Maze",
+    "evolve_together",
+    "load",
+    "noisy_bits",
+    "sweep",
+]
 
 _HOMES = {
+    "LCSClassifier": "estimators.classifier",
+    "NeuralAnticipator": "estimators.anticipator",
     "MCSL": "estimators.anticipatory",
     "YCSAE": "estimators.ycsae",
     "YCSL": "estimators.anticipatory",

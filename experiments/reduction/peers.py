@@ -47,7 +47,9 @@ def local_pca(data: Split, seed: int, rows_per_cluster: int) -> dict:
     }
 
 
-def train_deep(train, test, width: int, seed: int, rate: float, squash: bool, budget: float):
+def train_deep(
+    train, test, width: int, seed: int, rate: float, squash: bool, budget: float, clock=clock
+):
     """I-256-64-width-64-256-I with Adam and cosine decay. Returns it and its test error curve."""
     torch.manual_seed(seed)
 

@@ -23,12 +23,12 @@ class Journal:
     def record(self) -> dict[str, float]:
         """Log the rows since the last entry, and return a few figures for a progress bar."""
         core, now = self.core, time.perf_counter()
+        if core.steps == self._step:
+            return {}
         totals = core.read_totals()
         scalars = summarise(totals, core.describe(), core.n_outputs)
         rate = (core.steps - self._step) / max(now - self._since, 1e-9)
         self._since, self._step = now, core.steps
-        if totals["rows"] == 0:
-            return {}
         if core.is_validating:
             scalars["error/held_out"] = core.held_out_error
         if self.tracker is not None:

@@ -11,7 +11,7 @@ from neurolcs.estimators.base import Model
 from neurolcs.storage import read_model
 
 MODEL_FILE = "model.safetensors"
-_KINDS = ("YCSAE", "MCSL", "YCSL")
+_KINDS = ("YCSAE", "MCSL", "YCSL", "LCSClassifier", "NeuralAnticipator")
 
 
 def load(path: str | os.PathLike[str], device: str | torch.device | None = None) -> Any:

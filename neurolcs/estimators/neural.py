@@ -26,7 +26,7 @@ from neurolcs.neural.settings import Settings
 from neurolcs.resources import resolve_device
 
 _WARM_UP_ROWS = 32  # a stream's scale is not fixed on fewer
-_FIXED_BY_FIT = ("algorithm", "n_components", "n_rules", "target_error")
+_FIXED_BY_FIT = ("algorithm", "n_components", "n_rules", "n_nodes", "target_error")
 
 
 class NeuralModel(Model):
@@ -50,6 +50,12 @@ class NeuralModel(Model):
 
     def _scale_mode(self) -> str:
         raise NotImplementedError
+
+    def _adapt_to(self, table: Table, targets: Any) -> None:
+        """Fix whatever else depends on the first data."""
+
+    def _scaled(self, targets: Any) -> Any:
+        return targets
 
     def _log_pictures(self, table: Table, y: Any, final: bool) -> None:
         """Log whatever needs rows to show."""
@@ -89,13 +95,8 @@ class NeuralModel(Model):
 
         `callback(progress)` is called after each round, when the model can be used and saved.
         """
-        with self._unchanged_on_error():
-            X, y = unstream(X, y)
-            table = as_table(self, X, reset=True)
-            self.check_parameters(table.n_columns)
-            rows = self._begin(table, self._targets(y, table), stream=False)
-            self._start_log()
-        return self._train(rows, y, callback)
+        X, y = unstream(X, y)
+        return self._train(self._open_fit(X, y), y, callback)
 
     def resume(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         """Finish a fit that was saved by its callback, given the same data."""
@@ -104,7 +105,7 @@ class NeuralModel(Model):
         if not self._core.is_fitting:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
         again = ColumnStatistics(self._blocks(table), table.n_columns).scaling(self._scaling.mode)
-        if not all(map(np.array_equal, asdict(again).values(), asdict(self._scaling).values())):
+        if not np.array_equal([again.offset, again.unit], [self.offset_, self.unit_]):
             raise ValueError("X is not the data that the interrupted fit was given")
         rows = self._rows(table, self._targets(y, table))
         self._start_log(resume_at=self.n_steps_)
@@ -119,6 +120,10 @@ class NeuralModel(Model):
             journal.record_stream()
         journal.close(final=first and len(rows) >= _WARM_UP_ROWS)
         return self
+
+    def match(self, X: Any) -> NDArray[np.bool_]:
+        """(n, N): whether each rule's match output fires for each row."""
+        return self._map(self._table(X), lambda x: self._core.match(x))
 
     def validation_rows(self, n_rows: int) -> NDArray[np.int64]:
         """The rows of a table that `fit` held out to measure `validation_error_`."""
@@ -155,10 +160,11 @@ class NeuralModel(Model):
         settings, device = self.check_parameters(table.n_columns), resolve_device(self.device)
         seed = self._draw_seed()
         draws = Draws(ranks.shared_seed(seed, device) if settings.distributed else seed, device)
-        blocks = table.blocks(allow_missing=settings.algorithm != "paper")
+        blocks = table.blocks(allow_missing=settings.algorithm == "default")
         statistics = ColumnStatistics(blocks, table.n_columns)
         self._scaling = statistics.scaling(self._scale_mode())
-        rows = Rows(table, self._scaling, device, statistics.has_missing, targets)
+        self._adapt_to(table, targets)
+        rows = Rows(table, self._scaling, device, statistics.has_missing, self._scaled(targets))
         self._core = self._core_class(settings).begin(rows, settings, draws, stream=stream)
         self._early = None
         return rows
@@ -168,7 +174,17 @@ class NeuralModel(Model):
         has_missing = False
         for block in self._blocks(table):
             has_missing |= bool(np.isnan(block).any())
-        return Rows(table, self._scaling, self._core.draws.device, has_missing, targets)
+        return Rows(
+            table, self._scaling, self._core.draws.device, has_missing, self._scaled(targets)
+        )
+
+    def _open_fit(self, X: Any, y: Any) -> Rows:
+        with self._unchanged_on_error():
+            table = as_table(self, X, reset=True)
+            self.check_parameters(table.n_columns)
+            rows = self._begin(table, self._targets(y, table), stream=False)
+            self._start_log()
+        return rows
 
     def _open_stream(self, X: Any, y: Any) -> Rows:
         with self._unchanged_on_error():
@@ -214,7 +230,7 @@ class NeuralModel(Model):
         return Journal(self._core, self._tracker, partial(self._log_pictures, rows.table, y))
 
     def _blocks(self, table: Table) -> Iterator[NDArray[np.float64]]:
-        return table.blocks(allow_missing=self._core.settings.algorithm != "paper")
+        return table.blocks(allow_missing=self._core.settings.algorithm == "default")
 
     def _table(self, X: Any) -> Table:
         check_is_fitted(self)
@@ -241,13 +257,16 @@ class NeuralModel(Model):
             "feature_names": None if names is None else list(names),
         }
         arrays = {"scale.offset": self._scaling.offset, "scale.unit": self._scaling.unit}
+        if self._scaling.basis is not None:
+            arrays["scale.basis"] = self._scaling.basis
         if self._early is not None:
             arrays |= {"early.rows": self._early[0], "early.targets": self._early[1]}
         return state, tensors | {name: torch.tensor(array) for name, array in arrays.items()}
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         offset, unit = tensors["scale.offset"].numpy(), tensors["scale.unit"].numpy()
-        self._scaling = Scaling(state["scale_mode"], offset, unit)
+        basis = tensors["scale.basis"].numpy() if "scale.basis" in tensors else None
+        self._scaling = Scaling(state["scale_mode"], offset, unit, basis)
         self.n_features_in_ = len(offset)
         if state["feature_names"] is not None:
             self.feature_names_in_ = np.array(state["feature_names"], dtype=object)

@@ -21,6 +21,7 @@ _AUTO = ["auto"]
 _RANGES: dict[str, dict[str, Any]] = {
     "n_components": {"low": 1, "high": MOST_HIDDEN, "integer": True},
     "n_rules": {"low": 2, "high": MOST_RULES, "integer": True, "also": _AUTO},
+    "n_nodes": {"low": 1, "high": 512, "integer": True},
     "batch_size": {"low": 1, "integer": True, "also": _AUTO},
     "max_steps": {"low": 1, "integer": True, "also": [None]},
     "target_error": {"low": 0, "high": 1, "above": True, "also": [None]},

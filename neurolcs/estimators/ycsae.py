@@ -187,10 +187,6 @@ class YCSAE(TransformerMixin, NeuralModel):
             self._core.realign(self._rows(table, self._targets(y, table)))
         return self
 
-    def match(self, X: Any) -> NDArray[np.bool_]:
-        """(n, N): whether each rule's match output fires for each row."""
-        return self._map(self._table(X), lambda x: self._core.match(x))
-
     def impute(self, X: Any) -> NDArray[Any]:
         """(n, I): `X` with its missing values filled in, and the others as they were."""
         table = self._table(X)

@@ -20,12 +20,12 @@ from neurolcs.neural.settings import Settings
 _LONGEST_MEMORY = 32  # horizons; a stream's weights recall no more
 _TURNOVER = 4.0  # a stream may change, so its GA may replace rules faster than a fit's
 _REACH = 10.0  # times the data's radius
-_SCALARS = ("now", "memory", "price", "held_out_error")
 
 
 class Core:
     """Rows going in and out are scaled. `stage` is None except during a fit."""
 
+    learner_class = Learner
     n_general = 1
 
     def __init__(self, learner: Learner, stage: Stage | None) -> None:
@@ -71,7 +71,7 @@ class Core:
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
         """Cover `rows`. `fit` goes on from here, or for a `stream`, `learn` does."""
         schedule = Schedule(rows, settings, draws, stream=stream)
-        core = cls(schedule.start(), None if stream else Stage())
+        core = cls(schedule.start(cls.learner_class), None if stream else Stage())
         core._schedule = schedule
         return core
 
@@ -134,7 +134,7 @@ class Core:
         return totals
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        state = {name: getattr(self.learner, name).item() for name in _SCALARS} | {
+        state = {name: getattr(self.learner, name).item() for name in self.learner.scalars} | {
             "horizon": self.learner.horizon,
             "capacity": self.capacity,
             "stage": self.stage and asdict(self.stage),
@@ -145,9 +145,9 @@ class Core:
     def restore(
         cls, state: dict[str, Any], tensors: dict[str, Tensor], settings: Settings, draws: Draws
     ) -> Self:
-        rules = Rules(**section(tensors, "rules", draws.device))
-        learner = Learner(rules, state["horizon"], settings, draws)
-        for name in _SCALARS:
+        rules = cls.learner_class.rules_class(**section(tensors, "rules", draws.device))
+        learner = cls.learner_class(rules, state["horizon"], settings, draws)
+        for name in learner.scalars:
             getattr(learner, name).fill_(state[name])
         core = cls(learner, state["stage"] and Stage(**state["stage"]))
         core.capacity = state["capacity"]
@@ -160,7 +160,7 @@ class Core:
         """The indices of `rows` in random order, and as many of the first as make a sample."""
         self.draws.restart(3, self.steps)
         order = self.draws.permutation(len(rows))
-        return order, order[: sizing.sample_size(rows.table.n_columns, self.settings.n_components)]
+        return order, order[: sizing.sample_size(rows.n_columns, self.settings.n_components)]
 
     def _finish(self, schedule: Schedule) -> Tensor:
         """End a fit, or a stream's first call. Returns the schedule's sample, completed."""
@@ -197,13 +197,14 @@ class Core:
                 learner.now.clamp(learner.horizon, _LONGEST_MEMORY * learner.horizon)
             )
             x = self._tame(rows.take(index))
+            batch = rows.with_outputs(x, index)
             if settings.target_error is not None and self.steps:
                 error = missing.best_rules(learner.network(), x).error.mean()
                 gain = min(1.0, 2 * len(x) / learner.horizon)
                 structure.steer(
                     learner.price, error, settings.target_error, self.rules.variance(), gain
                 )
-            unmatched = learner.step(x, pool, gaps=rows.has_missing, turnover=_TURNOVER)
+            unmatched = learner.step(batch, pool, gaps=rows.has_missing, turnover=_TURNOVER)
             learner.cover_rows(x[unmatched].nan_to_num(0.0), pool)
         learner.drop_shed()
         self._networks.clear()

@@ -13,9 +13,10 @@ def rank_weights(k: int, settings: Settings, device: torch.device) -> Tensor:
 
     Ranks have no units. Sharing a row among several rules is also what keeps a rule with few
     rows of its own from overfitting them. Rules of different widths need to share less, so that
-    short ones can take the easy rows and leave the hard.
+    short ones can take the easy rows and leave the hard. So do rules that predict.
     """
-    reach = 2.5 if settings.target_error is None or not settings.evolve else 1.0
+    widths_vary = settings.target_error is not None and settings.evolve
+    reach = 1.0 if widths_vary or settings.algorithm == "prediction" else 2.5
     return (torch.arange(k, device=device, dtype=torch.float32) / -reach).softmax(0)
 
 

@@ -16,7 +16,6 @@ from neurolcs.neural.niches import Niches, Pairs
 from neurolcs.neural.rules import GENERAL, TINY, Rules
 from neurolcs.neural.settings import Settings
 
-NICHE = 8  #: how many of a row's best matching rules learn from it
 LOCALITY = 0.05
 TOTALS = ("rows", "error", "match_set_size", "unmatched", "offspring", "covers")
 
@@ -27,6 +26,10 @@ class Learner:
     `horizon` is the number of rows over which rules are judged: a pass over a small table.
     `step` changes tensors in place, has fixed shapes and never waits for the device.
     """
+
+    rules_class = Rules
+    niche = 8  #: how many of a row's best matching rules learn from it
+    scalars: tuple[str, ...] = ("now", "memory", "price", "held_out_error")  #: to be saved
 
     def __init__(self, rules: Rules, horizon: int, settings: Settings, draws: Draws) -> None:
         self.rules, self.horizon, self.settings, self.draws = rules, horizon, settings, draws
@@ -53,12 +56,7 @@ class Learner:
         rules.niche_size.fill_(n_rules / 2)
         rules.mutation_rate.fill_(settings.mutation_rate)
         rules.timestamp.fill_(horizon // 2)  # the GA waits until usefulness means something
-        fit_gates(rules, pool[-128:], draws)
         learner = cls(rules, horizon, settings, draws)
-        if settings.target_error is not None:
-            if settings.evolve:
-                rules.width[1:] = 1 + draws.integers(n_hidden, n_rules - 1)
-            learner.price += settings.target_error * rules.variance() / pool.shape[1]
         learner.totals[-1:].fill_(n_rules)
         return learner
 
@@ -66,42 +64,62 @@ class Learner:
         priced = self.settings.target_error is not None
         return Network(rules or self.rules, dtype, self.price if priced else None)
 
-    def step(self, x: Tensor, pool: Tensor, *, gaps: bool, turnover: float) -> Tensor:
-        """Learn from the batch `x`, (B, I), and return (B,) bool: the rows that no rule matched.
+    def prepare(self, batch: Tensor) -> None:
+        """Finish the rules that `cover` began."""
+        rules, settings = self.rules, self.settings
+        self.fit_gates(batch[-128:].nan_to_num(0.0))
+        if settings.target_error is not None:
+            if settings.evolve:
+                rules.width[1:] = 1 + self.draws.integers(rules.axes.shape[1], len(rules) - 1)
+            self.price += settings.target_error * rules.variance() / batch.shape[1]
 
-        `gaps` says that `x` may hold NaN. Offspring take their neighbourhoods from `pool`, and
+    def fit_gates(self, x: Tensor) -> Tensor:
+        return fit_gates(self.rules, x, self.draws)
+
+    def test(self, batch: Tensor) -> Niches:
+        """Each held-out row's rule and error."""
+        return missing.best_rules(self.network(), batch)
+
+    def settle(self, x: Tensor) -> None:
+        """End a fit: make the general rule the PCA of the sample `x`, and set the gates on it."""
+        general = covering.cover_all(x, self.rules.axes.shape[1], self.draws)
+        for name in ("centre", "axes", "spread", "error"):
+            getattr(self.rules, name)[GENERAL] = getattr(general, name)[0]
+        self.rules.specificity.copy_(self.fit_gates(x[:512]))
+
+    def step(self, batch: Tensor, pool: Tensor, *, gaps: bool, turnover: float) -> Tensor:
+        """Learn from `batch`, (B, I), and return (B,) bool: the rows that no rule matched.
+
+        `gaps` says that it may hold NaN. Offspring take their neighbourhoods from `pool`, and
         replace at most the share `turnover` of the population in a horizon.
         """
         rules, network = self.rules, self.network()
-        absent = x.isnan() if gaps else None
-        x = missing.complete(network, x) if gaps else x
+        x = missing.complete(network, batch) if gaps else batch[:, : network.n_inputs]
         ranked = self._rank(network, x)
         niches = ranked.first(ranked.rule.shape[1] - 1)
-        weight = credit.rank_weights(niches.rule.shape[1], self.settings, x.device) * niches.matches
-        loss = credit.deletion_loss(ranked.cost, ranked.matches, weight)
-
         learners = _with_general(rules, x, niches)
-        weight, loss = pad(weight, (0, 1), value=1.0), pad(loss, (0, 1))
+        weight = credit.rank_weights(niches.rule.shape[1], self.settings, x.device) * niches.matches
+        weight, pairs = pad(weight, (0, 1), value=1.0), Pairs(learners.rule, len(rules))
         seen = x
-        if absent is not None:
-            seen = missing.mask_out(network, x, absent, learners.rule, learners.code)
+        if gaps:
+            seen = missing.mask_out(network, x, batch.isnan(), learners.rule, learners.code)
             learners.error = (learners.error - (seen - x[:, None]).square().sum(2)).clamp_min(TINY)
-        pairs = Pairs(learners.rule, len(rules))
+        loss, error = self._appraise(batch, ranked, learners, pairs, weight)
+
         rules.experience *= (-len(x) / self.memory).exp()
         self.now += len(x)
         rate = -math.expm1(-len(x) / self.horizon) / -(self.now.float() / -self.horizon).expm1()
-        credit.assign_credit(rules, pairs, learners, weight, loss, rate.clamp_max(1.0))
+        credit.assign_credit(rules, pairs, learners, weight, pad(loss, (0, 1)), rate.clamp_max(1))
         descend(rules, pairs, seen, learners.code, weight)
-
         births = x.new_zeros(())
         if self.settings.evolve and turnover and len(rules) > 1:
             births = self._breed(x, pool, niches, turnover * len(x) / self.horizon)
-        missed = fit_gates(rules, x[:96], self.draws)
-        rules.specificity.lerp_(missed, rate.clamp_max(1.0))
-        unmatched = ranked.match_set_size == 0
-        error = torch.where(learners.matches, learners.error, torch.inf).amin(1).sum()
-        sizes = (ranked.match_set_size + 1).sum()
-        counts = (x.new_full((), len(x)), error, sizes, unmatched.sum(), births, x.new_zeros(()))
+        self._conclude()
+        rules.specificity.lerp_(self.fit_gates(x[:96]), rate.clamp_max(1))
+
+        unmatched, none = ranked.match_set_size == 0, x.new_zeros(())
+        sizes = learners.match_set_size.sum()
+        counts = (none + len(x), error.sum(), sizes, unmatched.sum(), births, none)
         self.totals += torch.stack([count.float() for count in counts])
         return unmatched
 
@@ -118,7 +136,7 @@ class Learner:
         new.timestamp += self.now
         new.usefulness += rules.usefulness.mean()
         slots = evolution.choose_victims(rules, len(x), self.draws)
-        rules.replace(slots, new)
+        rules.replace(slots, self._newcomers(new, x))
         self.totals[-1:] += len(x)
 
     def drop_shed(self) -> None:
@@ -137,14 +155,31 @@ class Learner:
             rules.gate_shift[count:] = 1.0
 
     def _rank(self, network: Network, x: Tensor) -> Niches:
-        rank = partial(network.rank, k=NICHE + 1, locality=LOCALITY, general=False)
+        rank = partial(network.rank, k=self.niche + 1, locality=LOCALITY, general=False)
         return ranks.rank_in_shares(rank, x) if self.settings.distributed else rank(x)
+
+    def _appraise(
+        self, batch: Tensor, ranked: Niches, learners: Niches, pairs: Pairs, weight: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """(B, K): what each row would lose without each of its rules; and (B,): its error."""
+        loss = credit.deletion_loss(ranked.cost, ranked.matches, weight[:, :-1])
+        return loss, torch.where(learners.matches, learners.error, torch.inf).amin(1)
+
+    def _vary(self, offspring: Rules, x: Tensor, pool: Tensor) -> None:
+        evolution.vary(offspring, x, pool, len(self.rules), self.settings, self.draws)
+
+    def _newcomers(self, new: Rules, x: Tensor) -> Rules:
+        """Covering rules for the rows `x`, as this learner's kind of rule."""
+        return new
+
+    def _conclude(self) -> None:
+        """Whatever must follow a step's changes to the rules."""
 
     def _breed(self, x: Tensor, pool: Tensor, niches: Niches, share: float) -> Tensor:
         rules, settings, draws = self.rules, self.settings, self.draws
         births = evolution.choose_births(rules, niches, self.now, share, settings, draws)
         offspring = rules.take(births.parent)
-        evolution.vary(offspring, x[births.row], pool, len(rules), settings, draws)
+        self._vary(offspring, x[births.row], pool)
         if settings.target_error is not None:
             rent = structure.rent(offspring, self.price, self.horizon)
             births.chosen &= evolution.MARGIN * offspring.usefulness > rent

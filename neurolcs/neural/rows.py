@@ -60,12 +60,13 @@ class Rows:
     ) -> None:
         self.table, self.scaling, self.device = table, scaling, device
         self.has_missing = has_missing
+        self.n_columns = table.n_columns if scaling.basis is None else len(scaling.basis)
         self.targets = None if targets is None else torch.tensor(targets).to(device)
         self._resident: Tensor | None = None
         room = free_memory(device) / 3 if device.type == "cuda" else _CPU_RESIDENT
         if 4 * table.n_rows * table.n_columns <= room and not issparse(table.data):
             self._resident = torch.empty(
-                table.n_rows, table.n_columns, dtype=torch.float32, device=device
+                table.n_rows, self.n_columns, dtype=torch.float32, device=device
             )
             start = 0
             for block in table.blocks():
@@ -81,6 +82,15 @@ class Rows:
             return self._resident.index_select(0, index)
         parts = index.cpu().split(max(1, _BLOCK // self.table.n_columns))
         return torch.cat([self._scale(self.table.read(part.numpy())) for part in parts])
+
+    def batch(self, index: Tensor) -> Tensor:
+        return self.with_outputs(self.take(index), index)
+
+    def with_outputs(self, x: Tensor, index: Tensor) -> Tensor:
+        """`x`, followed by the targets at `index` if they are rows of outputs, not labels."""
+        if self.targets is None or self.targets.ndim == 1:
+            return x
+        return torch.cat([x, self.targets[index]], 1)
 
     def targets_at(self, index: Tensor) -> Tensor | None:
         return None if self.targets is None else self.targets[index]

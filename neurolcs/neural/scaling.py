@@ -17,12 +17,14 @@ class Scaling:
     mode: str
     offset: Floats  #: (I,)
     unit: Floats  #: (I,)
+    basis: Floats | None = None  #: (D, I) axes to project the scaled rows on
 
     def apply(self, block: Floats) -> Floats:
         """Scale `block` in place."""
         block -= self.offset
         block /= self.unit
-        return np.clip(block, -_REACH, _REACH, out=block)
+        np.clip(block, -_REACH, _REACH, out=block)
+        return block if self.basis is None else block @ self.basis.T
 
     def undo(self, block: Floats) -> Floats:
         return block * self.unit + self.offset

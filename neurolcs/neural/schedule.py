@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from neurolcs.neural import covering, missing, sizing, structure
+from neurolcs.neural import missing, sizing, structure
 from neurolcs.neural.draws import Draws
-from neurolcs.neural.gates import fit_gates
 from neurolcs.neural.learner import Learner
 from neurolcs.neural.replay import Stepper
 from neurolcs.neural.rows import Rows
-from neurolcs.neural.rules import GENERAL
 from neurolcs.neural.settings import Settings
 
 ROUND_ROWS = 2**15  #: a round is one pass over a table, or this many rows of a larger one
@@ -45,7 +43,7 @@ class Schedule:
 
     def __init__(self, rows: Rows, settings: Settings, draws: Draws, stream: bool = False) -> None:
         self.rows, self.settings, self.draws = rows, settings, draws
-        n_rows, n_inputs = len(rows), rows.table.n_columns
+        n_rows, n_inputs = len(rows), rows.n_columns
         expected = max(n_rows, sizing.SMALL_TABLE) if stream else n_rows  # more are to come
         self.n_rules = sizing.count_rules(expected, n_inputs, settings, draws.device)
         self.order, held = split(n_rows, settings, draws)
@@ -57,12 +55,14 @@ class Schedule:
         self.n_training = n_rows - held
         self.sample = self.order[: sizing.sample_size(n_inputs, settings.n_components)]
         pool = rows.take(self.sample[: self.n_training])
-        self.held_out = rows.take(self.order[-held:]) if held else pool[:_MOST_HELD_OUT]
+        self.held_out = rows.batch(self.order[-held:] if held else self.sample[:_MOST_HELD_OUT])
         self.pool = pool.nan_to_num(0.0) if rows.has_missing else pool
         self._steppers: dict[bool, Stepper] = {}
 
-    def start(self) -> Learner:
-        return Learner.cover(self.pool, self.n_rules, self.horizon, self.settings, self.draws)
+    def start(self, kind: type[Learner]) -> Learner:
+        learner = kind.cover(self.pool, self.n_rules, self.horizon, self.settings, self.draws)
+        learner.prepare(self.rows.batch(self.sample[: self.n_training]))
+        return learner
 
     def advance(self, learner: Learner, stage: Stage) -> None:
         """Run one round."""
@@ -86,7 +86,7 @@ class Schedule:
             self._steppers[settling] = Stepper(learner, self.pool, self.rows.has_missing, turnover)
         if len(index):
             unmatched = [
-                self._steppers[settling](self.rows.take(i)) for i in index.split(self.batch)
+                self._steppers[settling](self.rows.batch(i)) for i in index.split(self.batch)
             ]
             if not settling and len(uncovered := index[torch.cat(unmatched)][:64]):
                 learner.cover_rows(self.rows.take(uncovered).nan_to_num(0.0), self.pool)
@@ -95,7 +95,7 @@ class Schedule:
 
     def validate(self, learner: Learner, stage: Stage) -> None:
         """Measure the held-out error, and count the rounds since it last improved."""
-        niches = missing.best_rules(learner.network(), self.held_out)
+        niches = learner.test(self.held_out)
         error, variance = niches.error.mean(), learner.rules.variance()
         figure = float(learner.held_out_error.copy_(error) / variance)
         if (target := self.settings.target_error) is not None and self.settings.evolve:
@@ -124,10 +124,7 @@ class Schedule:
         x = self.rows.take(self.sample)
         if self.rows.has_missing:
             x = missing.complete(learner.network(), x)
-        general = covering.cover_all(x, learner.rules.axes.shape[1], self.draws)
-        for name in ("centre", "axes", "spread", "error"):
-            getattr(learner.rules, name)[GENERAL] = getattr(general, name)[0]
-        learner.rules.specificity.copy_(fit_gates(learner.rules, x[:512], self.draws))
+        learner.settle(x)
         return x
 
     def _allowance(self, learner: Learner) -> int:

@@ -7,6 +7,7 @@ from neurolcs.resources import require_memory
 
 _WORK = {"cpu": 2**21, "cuda": 2**23}  # multiplications that one row may cost
 _WORK_PER_RULE = 1000  # matching and ranking, beside a rule's weights
+_ROWS_PER_PREDICTOR, _MOST_PREDICTORS = 40, 128
 SMALL_TABLE = 1000  #: rows; below this a model may be larger than its data
 
 
@@ -15,6 +16,8 @@ def count_rules(n_rows: int, n_inputs: int, settings: Settings, device: torch.de
     if settings.n_rules is not None:
         return settings.n_rules
     n_hidden = min(settings.n_components, n_inputs)
+    if settings.algorithm == "prediction":
+        return max(min(n_rows // _ROWS_PER_PREDICTOR, _MOST_PREDICTORS), min(n_rows, 4))
     weights = (n_hidden + 1) * n_inputs
     numbers = weights + 3 * n_hidden + 8 + 2 * n_hidden * (n_hidden + 1)
     affordable = _WORK.get(device.type, _WORK["cpu"]) // (weights + _WORK_PER_RULE)
@@ -40,7 +43,9 @@ def check_memory(
     """Refuse a population whose training would not fit."""
     n_hidden = min(settings.n_components, n_inputs)
     per_rule = 8 * (n_hidden + 1) * (n_inputs + n_hidden) + 1000 * (n_hidden + 2)
-    per_row = 30 * n_inputs + 100 * (n_hidden + 1)
+    n_features = (1 + n_inputs + settings.n_nodes) * (settings.algorithm == "prediction")
+    per_rule += 6 * n_features**2
+    per_row = 60 * n_features + 30 * n_inputs + 100 * (n_hidden + 1)
     require_memory(
         4 * (n_rules * per_rule + batch * per_row + 3 * sample_size(n_inputs, n_hidden) * n_inputs),
         f"training {n_rules:,} rules of {n_hidden} hidden nodes on {n_inputs:,} columns",

@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 from torch.overrides import TorchFunctionMode
 
 import neurolcs
-from neurolcs import YCSAE
+from neurolcs import YCSAE, LCSClassifier
 
 X, Y = load_digits(return_X_y=True)
 
@@ -63,6 +63,18 @@ def test_everything_stays_on_the_models_device(lazy_device, parameters, tmp_path
         lambda m: m.set_params(output="niches").transform(rows).toarray(),
     ):
         np.testing.assert_allclose(ask(model), ask(on_cpu), atol=1e-4)
+
+
+@pytest.mark.usefixtures("working_views")
+def test_rules_that_predict_stay_on_the_models_device(lazy_device, tmp_path):
+    model = LCSClassifier(n_rules=5, n_nodes=3, max_steps=40, device=lazy_device, random_state=0)
+    model.fit(X[:64, 20:24], Y[:64]).partial_fit(16 - X[:40, 20:24], Y[:40]).save(
+        tmp_path / "model"
+    )
+    votes = [
+        m.predict_proba(X[:9, 20:24]) for m in (model, neurolcs.load(tmp_path / "model", "cpu"))
+    ]
+    np.testing.assert_allclose(*votes, atol=1e-4)
 
 
 SCRIPT = """

@@ -1,0 +1,1 @@
+"""The classifier, the neural anticipator and anomaly scores against their peers."""
