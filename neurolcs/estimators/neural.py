@@ -34,6 +34,7 @@ class NeuralModel(Model):
 
     _core: Any  #: learns from scaled rows and answers for them; see `Autoencoder`
     _scaling: Scaling
+    _checksum: int | None = None  #: of the data of a fit that may be saved midway
     _early: tuple[NDArray[Any], Any] | None = None  #: a stream's first few rows and targets
 
     def check_parameters(self, n_features: int) -> Settings:
@@ -104,10 +105,9 @@ class NeuralModel(Model):
         table = self._table(X)
         if not self._core.is_fitting:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
-        again = ColumnStatistics(self._blocks(table), table.n_columns).scaling(self._scaling.mode)
-        if not np.array_equal([again.offset, again.unit], [self.offset_, self.unit_]):
-            raise ValueError("X is not the data that the interrupted fit was given")
         rows = self._rows(table, self._targets(y, table))
+        if rows.checksum() != self._checksum:
+            raise ValueError("X or y is not the data that the interrupted fit was given")
         self._start_log(resume_at=self.n_steps_)
         return self._train(rows, y, callback)
 
@@ -158,6 +158,7 @@ class NeuralModel(Model):
     def _begin(self, table: Table, targets: Any, *, stream: bool) -> Rows:
         """Start a new model on `table`."""
         settings, device = self.check_parameters(table.n_columns), resolve_device(self.device)
+        self._core_class(settings).check_memory(table.n_rows, table.n_columns, settings, device)
         seed = self._draw_seed()
         draws = Draws(ranks.shared_seed(seed, device) if settings.distributed else seed, device)
         blocks = table.blocks(allow_missing=settings.algorithm == "default")
@@ -215,10 +216,12 @@ class NeuralModel(Model):
 
     def _train(self, rows: Rows, y: Any, callback: Callback | None) -> Self:
         journal = self._journal(rows, y)
+        self._checksum = None if callback is None else rows.checksum()
         for fraction in self._core.fit(rows):
             metrics = journal.record()
             if callback is not None:
                 callback(Progress(self.n_steps_, fraction, metrics))
+        self._checksum = None
         journal.close(final=True)
         return self
 
@@ -253,6 +256,7 @@ class NeuralModel(Model):
             "core": core,
             "settings": asdict(self._core.settings),
             "seed": self._core.draws.seed,
+            "checksum": self._checksum,
             "scale_mode": self._scaling.mode,
             "feature_names": None if names is None else list(names),
         }
@@ -267,7 +271,7 @@ class NeuralModel(Model):
         offset, unit = tensors["scale.offset"].numpy(), tensors["scale.unit"].numpy()
         basis = tensors["scale.basis"].numpy() if "scale.basis" in tensors else None
         self._scaling = Scaling(state["scale_mode"], offset, unit, basis)
-        self.n_features_in_ = len(offset)
+        self.n_features_in_, self._checksum = len(offset), state["checksum"]
         if state["feature_names"] is not None:
             self.feature_names_in_ = np.array(state["feature_names"], dtype=object)
         if "early.rows" in tensors:

@@ -26,6 +26,7 @@ class Core:
     """Rows going in and out are scaled. `stage` is None except during a fit."""
 
     learner_class = Learner
+    check_memory = staticmethod(sizing.check_memory)
     n_general = 1
 
     def __init__(self, learner: Learner, stage: Stage | None) -> None:

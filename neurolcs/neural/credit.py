@@ -53,7 +53,7 @@ def widrow_hoff_run(rate: Tensor, *estimates: tuple[Tensor, Tensor]) -> None:
     `rate` is (R, T, N), latest first, and a zero skips an update. An estimate is (R N,), and
     what it observed broadcasts to (R, T, N).
     """
-    weight, kept = torch.empty_like(rate), torch.ones_like(rate[:, 0])
+    weight, kept = torch.empty_like(rate), rate.new_ones(len(rate), rate.shape[2])
     for this, out in zip(rate.unbind(1), weight.unbind(1), strict=True):
         kept -= torch.mul(this, kept, out=out)
     for estimate, observed in estimates:

@@ -52,8 +52,9 @@ class PaperRuns:
     def learn(self, x: Tensor) -> None:
         """Take one step for each row of `x`, (R, T, I), in order."""
         size = max(1, min(64, 2**24 // (self.n_rules * (self.layout.n_inputs + 1))))
-        for block in x.split(size, 1):
-            self._learn_block(block)
+        with torch.inference_mode():  # which makes small operations cheaper
+            for block in x.split(size, 1):
+                self._learn_block(block)
 
     def _learn_block(self, x: Tensor) -> None:
         n_runs, length = x.shape[:2]
@@ -101,10 +102,11 @@ class PaperRuns:
             taken.append(count)
             position[run] += count
 
-        active = self.back < torch.tensor(taken, device=x.device)[:, None]
-        rate = window.mul_(settings.learning_rate * active[..., None])
-        errors = error.flatten(0, 1).index_select(0, rows).view_as(rate)
-        widrow_hoff_run(rate, (rules.error, errors), (rules.niche_size, size[..., None]))
+        used = slice(_WINDOW - max(taken), None)
+        active = self.back[used] < torch.tensor(taken, device=x.device)[:, None]
+        rate = window[:, used] * (settings.learning_rate * active[..., None])
+        errors = error.flatten(0, 1).index_select(0, rows).view_as(window)[:, used]
+        widrow_hoff_run(rate, (rules.error, errors), (rules.niche_size, size[:, used, None]))
         if breeding:
             self._breed(breeding, [position[run] for run in breeding], x, match, error)
         for run in covering:

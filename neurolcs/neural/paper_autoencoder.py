@@ -43,6 +43,13 @@ class PaperAutoencoder:
         self.is_fitting = False
         self._totals = torch.zeros(len(TOTALS), dtype=torch.float64, device=draws.device)
 
+    @staticmethod
+    def check_memory(n_rows: int, n_inputs: int, settings: Settings, device: torch.device) -> None:
+        count, n_genes = settings.n_rules or 1000, Layout(n_inputs, settings.n_components).n_genes
+        what = f"evolving {count:,} rules of {n_genes:,} weights"
+        size = 4 * count * (3 * n_genes + 500) + 2**27
+        require_memory(size, what, "lower n_rules or n_components", device)
+
     @classmethod
     def begin(
         cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool
@@ -51,9 +58,6 @@ class PaperAutoencoder:
             Layout(rows.table.n_columns, settings.n_components),
             settings.n_rules or 1000,
         )
-        size = 4 * count * (3 * layout.n_genes + 500) + 2**27
-        what = f"evolving {count:,} rules of {layout.n_genes:,} weights"
-        require_memory(size, what, "lower n_rules or n_components", draws.device)
         first = rows.take(torch.arange(min(len(rows), 1024), device=draws.device))
         n_axes = min(settings.n_components, layout.n_inputs)
         frame = covering.cover_all(first, n_axes, Draws(draws.seed, draws.device))

@@ -1,5 +1,6 @@
 """A table's rows, handed to a learner one scaled batch at a time."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -91,6 +92,13 @@ class Rows:
         if self.targets is None or self.targets.ndim == 1:
             return x
         return torch.cat([x, self.targets[index]], 1)
+
+    def checksum(self) -> int:
+        """Of the targets, and of rows spread evenly through the table."""
+        count = min(len(self), max(1, 16 * _BLOCK // self.table.n_columns))
+        rows = self.table.read(np.linspace(0, len(self) - 1, count, dtype=int))
+        targets = b"" if self.targets is None else self.targets.cpu().numpy().tobytes()
+        return zlib.crc32(rows.data, zlib.crc32(targets, len(self)))
 
     def targets_at(self, index: Tensor) -> Tensor | None:
         return None if self.targets is None else self.targets[index]

@@ -1,5 +1,6 @@
 """A whole fit in the default mode: rounds of steps, until held-out error stops improving."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -51,7 +52,6 @@ class Schedule:
         self.batch = min(
             sizing.batch_size(round_rows // 4, n_inputs, settings, draws.device), round_rows
         )
-        sizing.check_memory(self.n_rules, n_inputs, self.batch, settings, draws.device)
         self.n_training = n_rows - held
         self.sample = self.order[: sizing.sample_size(n_inputs, settings.n_components)]
         pool = rows.take(self.sample[: self.n_training])
@@ -98,6 +98,10 @@ class Schedule:
         niches = learner.test(self.held_out)
         error, variance = niches.error.mean(), learner.rules.variance()
         figure = float(learner.held_out_error.copy_(error) / variance)
+        if not math.isfinite(figure):
+            raise ValueError(
+                f"training diverged after {int(learner.now):,} rows: check X for wild values"
+            )
         if (target := self.settings.target_error) is not None and self.settings.evolve:
             # Aim a little under the target. Once there, the figure to lower is the code's length.
             doubt = float(niches.error.std(correction=0) / error) / len(self.held_out) ** 0.5

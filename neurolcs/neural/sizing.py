@@ -31,23 +31,29 @@ def sample_size(n_inputs: int, n_hidden: int) -> int:
 
 
 def batch_size(wanted: int, n_inputs: int, settings: Settings, device: torch.device) -> int:
+    """As near to `wanted` as suits the device. Smaller batches learn more from a pass."""
     if settings.batch_size is not None:
         return settings.batch_size
-    largest = 4096 if device.type == "cuda" else max(64, min(1024, 2**22 // n_inputs))
+    largest = (
+        4096 if device.type == "cuda" else max(64, min(max(1024, wanted // 4), 2**22 // n_inputs))
+    )
     return min(max(wanted, 1), largest)
 
 
-def check_memory(
-    n_rules: int, n_inputs: int, batch: int, settings: Settings, device: torch.device
-) -> None:
+def check_memory(n_rows: int, n_inputs: int, settings: Settings, device: torch.device) -> None:
     """Refuse a population whose training would not fit."""
+    if settings.algorithm == "prediction":
+        n_inputs = min(n_inputs, settings.n_components)
+    n_rules = count_rules(n_rows, n_inputs, settings, device)
+    batch = min(n_rows, batch_size(8192, n_inputs, settings, device))
     n_hidden = min(settings.n_components, n_inputs)
     per_rule = 8 * (n_hidden + 1) * (n_inputs + n_hidden) + 1000 * (n_hidden + 2)
     n_features = (1 + n_inputs + settings.n_nodes) * (settings.algorithm == "prediction")
     per_rule += 6 * n_features**2
     per_row = 60 * n_features + 30 * n_inputs + 100 * (n_hidden + 1)
+    sample = min(n_rows, sample_size(n_inputs, n_hidden))
     require_memory(
-        4 * (n_rules * per_rule + batch * per_row + 3 * sample_size(n_inputs, n_hidden) * n_inputs),
+        4 * (n_rules * per_rule + batch * per_row + 3 * sample * n_inputs),
         f"training {n_rules:,} rules of {n_hidden} hidden nodes on {n_inputs:,} columns",
         "lower n_rules, n_components or batch_size",
         device,

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -31,7 +32,8 @@ class WorkingViews(TorchFunctionMode):
 
 
 @pytest.fixture
-def working_views():
+def working_views(monkeypatch):
+    monkeypatch.setattr(torch, "inference_mode", nullcontext)  # nor has it this
     with WorkingViews():
         yield
 

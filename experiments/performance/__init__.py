@@ -1,0 +1,1 @@
+"""Time and memory of each operation, and how they grow."""

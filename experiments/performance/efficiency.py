@@ -1,0 +1,130 @@
+"""How near the hardware YCSAE runs, and how its cost grows. Needs two idle cores; 3 minutes."""
+
+import tempfile
+import time
+
+import numpy as np
+import pandas as pd
+import torch
+
+from experiments import xcsf_peer
+from experiments.protocol import clock, show, start, timed
+from experiments.synthetic import curved_classes
+from neurolcs import YCSAE, evolve_together, noisy_bits
+
+
+def seconds_a_row(
+    X: np.ndarray, rows: int = 8192, clock=clock, **parameters
+) -> tuple[float, YCSAE]:
+    """Of training steps alone: from the first report of a fit to its last."""
+    model, times = YCSAE(8, max_steps=rows, random_state=0, device="cpu", **parameters), []
+    model.fit(X, callback=lambda _: times.append(clock()))
+    return (times[-1] - times[0]) / model.n_steps_, model
+
+
+def product_rates() -> dict[str, float]:
+    """Floating-point operations a second, in a product of two 2048 × 2048 float32 matrices."""
+    matrix = torch.randn(2048, 2048)
+    operands = {"torch.mm": matrix, "oneDNN": matrix.to_mkldnn()}
+    linear = torch.nn.functional.linear
+    return {
+        n: 2 * 2048**3 / min(timed(linear, m, m)[1] for _ in range(5)) for n, m in operands.items()
+    }
+
+
+def arithmetic(wide: np.ndarray) -> None:
+    """Only the forward product counts, and in training the gradients of the nine learners."""
+    training, model = seconds_a_row(wide, 16_384)
+    encoding = timed(model.encode, wide)[1] / len(wide)
+    per_rule = 2 * 9 * wide.shape[1]
+    rates = {
+        "training": (model.n_rules_ + 9) * per_rule / training,
+        "encode": model.n_rules_ * per_rule / encoding,
+    }
+    peaks = product_rates()
+    print({name: f"{rate / 1e9:.0f} GFLOP/s" for name, rate in (peaks | rates).items()})
+    show(
+        "Share of the matrix-product rate",
+        pd.DataFrame({n: pd.Series(rates) / p for n, p in peaks.items()}),
+        2,
+    )
+
+
+def growth() -> None:
+    def pass_seconds(n_rows: int, n_rules: int, n_columns: int) -> float:
+        X = curved_classes(n_rows, n_columns)[0]
+        model = YCSAE(8, n_rules=n_rules, max_steps=n_rows, patience=99, random_state=0)
+        return timed(model.fit, X)[1]
+
+    base, grown = pass_seconds(20_000, 100, 50), {}
+    for name, factors in zip(
+        ("rows", "rules", "columns"), np.eye(3, dtype=int) * 9 + 1, strict=True
+    ):
+        grown[name] = pass_seconds(*map(int, factors * (20_000, 100, 50))) / base
+    show("Time of a one-pass fit at ten times the ...", pd.DataFrame([grown], ["ratio"]), 2)
+
+
+def paper_speed() -> None:
+    """xcsf's nearest set-up: 1,000 rules of five logistic hidden nodes, evolution only."""
+    figures = {}
+    for bits in (11, 20):
+        tables = [noisy_bits(20_000, bits, random_state=seed) for seed in range(10)]
+        one = timed(YCSAE.paper(random_state=0).partial_fit, tables[0])[1]
+        models = [YCSAE.paper(random_state=seed) for seed in range(10)]
+        ten = timed(evolve_together, models, [table[:6000] for table in tables])[1]
+        networks = {
+            part: xcsf_peer.layers((5, "logistic"), (outputs, last), sgd_weights=False)
+            for part, outputs, last in (
+                ("condition", 1, "linear"),
+                ("prediction", bits, "logistic"),
+            )
+        }
+        system = xcsf_peer.build(bits, bits, 0, pop_size=1000, ea={"theta_ea": 25}, **networks)
+        seconds = timed(xcsf_peer.train, system, tables[0], tables[0], 5)[1]
+        rates = {
+            "one run": 20_000 / one,
+            "ten together": 60_000 / ten,
+            "xcsf": system.time() / seconds,
+        }
+        figures[f"{bits} bits"] = rates | {
+            f"{n} over xcsf": rates[n] / rates["xcsf"] for n in list(rates)[:2]
+        }
+    show("The paper's mode, steps a second", pd.DataFrame(figures).T)
+
+
+def overheads(wide: np.ndarray) -> None:
+    X = curved_classes(10_000, 16)[0]
+    with tempfile.TemporaryDirectory() as folder:
+        YCSAE(log_dir=folder).fit(X[:100])  # imports TensorBoard
+        fits = [
+            [timed(YCSAE(4, random_state=0, log_dir=d).fit, X) for d in (None, folder)]
+            for _ in range(3)
+        ]
+    plain, logged = (min(seconds for _, seconds in column) for column in zip(*fits, strict=True))
+    print(f"\nLogging adds {logged / plain - 1:.1%} to a fit of {plain:.1f} s")
+    model = fits[0][0][0]
+    milliseconds = timed(lambda: [model.encode(row[None]) for row in X[:1000]])[1]
+    print(f"Encoding one row with {model.n_rules_} rules takes {milliseconds:.2f} ms")
+    walls = []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        started = time.perf_counter()
+        YCSAE(8, max_steps=130_000, patience=99, random_state=0).fit(wide)
+        walls.append(time.perf_counter() - started)
+    print(
+        f"A fit of {wide.shape}: {walls[0]:.1f} s on one core, {walls[0] / walls[1]:.2f} times as fast on two"
+    )
+
+
+def main() -> None:
+    start(__doc__)
+    wide = curved_classes(40_000, 784)[0]
+    overheads(wide)
+    torch.set_num_threads(1)
+    arithmetic(wide)
+    growth()
+    paper_speed()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""What the GA adds: allocation, drift and structure, each beside evolve=False. About 8 minutes."""
+
+from itertools import count
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import IncrementalPCA
+from sklearn.neighbors import KNeighborsClassifier
+
+from experiments.protocol import Split, geometric_mean, load_split, show, start
+from neurolcs import YCSAE
+
+
+def make(data: Split, seed: int, **changes) -> YCSAE:
+    return YCSAE(**{"n_components": data.n_components, "random_state": seed, **changes})
+
+
+def allocation(data: Split, seed: int) -> dict:
+    """Errors with the GA over those without: on all rows, and on a class cut to a twentieth."""
+    kept = (data.y_train != 0) | (np.cumsum(data.y_train == 0) % 20 == 0)
+    rare = data.test[data.y_test == 0]
+    models = [
+        [make(data, seed, evolve=e).fit(X) for e in (True, False)]
+        for X in (data.train, data.train[kept])
+    ]
+    rules = [
+        len(set(model.encode(data.train[kept & (data.y_train == 0)])[0])) for model in models[1]
+    ]
+    return {
+        "fixed data": models[0][0].score(data.test) / models[0][1].score(data.test),
+        "rare class": models[1][0].score(rare) / models[1][1].score(rare),
+        "its rules": rules[0] / rules[1],
+    }
+
+
+def batches(rows: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(rows, max(7, len(rows) // 250))
+
+
+def drift(data: Split, seed: int) -> dict:
+    """Half the classes stream past, then the others, each batch tested before it is learnt."""
+    early = data.y_train <= data.y_train.max() // 2
+
+    def second_half(model, reconstruct) -> float:
+        for batch in batches(data.train[early]):
+            model.partial_fit(batch)
+        errors = []
+        for batch in batches(data.train[~early]):
+            errors.append(np.mean((reconstruct(model, batch) - batch) ** 2))
+            model.partial_fit(batch)
+        return float(np.mean(errors))
+
+    ours, without = (
+        second_half(make(data, seed, evolve=evolve), lambda m, x: m.decode(*m.encode(x)))
+        for evolve in (True, False)
+    )
+    pca = second_half(
+        IncrementalPCA(data.n_components + 1), lambda m, x: m.inverse_transform(m.transform(x))
+    )
+    return {"drift": ours / without, "over IncrementalPCA": ours / pca}
+
+
+def steadiness(data: Split, seed: int) -> float:
+    """The points that a classifier, frozen after one call, loses over ten more."""
+    first, *rest = np.array_split(np.arange(len(data.train)), 11)
+    model = make(data, seed).partial_fit(data.train[first])
+    frozen = KNeighborsClassifier().fit(model.transform(data.train[first]), data.y_train[first])
+    before = frozen.score(model.transform(data.test), data.y_test)
+    for rows in rest:
+        model.partial_fit(data.train[rows])
+    return 100 * (before - frozen.score(model.transform(data.test), data.y_test))
+
+
+def structure(data: Split, seed: int) -> dict:
+    """The target is 0.8 of the default model's held-out error, with up to 3H nodes."""
+    target = 0.8 * make(data, seed).fit(data.train).validation_error_
+    widest = {"n_components": 3 * data.n_components}
+    model = make(data, seed, target_error=target, **widest).fit(data.train)
+    length = model.describe_rules().n_hidden.to_numpy()[model.encode(data.test)[0]].mean()
+    score = model.score(data.test)
+    for width in count(int(length)):
+        fixed = make(data, seed, n_components=width, n_rules=model.n_rules_).fit(data.train)
+        if fixed.score(data.test) >= score:
+            break
+    return {
+        "error over target": -score / data.train.var(0).mean() / target,
+        "rules kept": model.n_rules_
+        / make(data, seed, max_steps=1, **widest).fit(data.train).n_rules_,
+        "mean code": length,
+        "fixed H": width,
+        "code over fixed H": length / width,
+    }
+
+
+def main() -> None:
+    options, ratios, shapes = start(__doc__), {}, {}
+    for name in options.sets:
+        data, seeds = load_split(options.data, name), range(options.seeds)
+        ratios[name] = pd.DataFrame([allocation(data, s) | drift(data, s) for s in seeds]).mean()
+        shapes[name] = structure(data, 0) | {"frozen classifier's loss": steadiness(data, 0)}
+        print(name, ratios[name].round(3).to_dict(), shapes[name], flush=True)
+    table = pd.DataFrame(ratios).T
+    table.loc["mean"] = table.apply(geometric_mean)
+    show("With the GA, over without", table)
+    table = pd.DataFrame(shapes).T
+    show("Structure and steadiness, one seed", table)
+    print("Mean code over fixed H:", geometric_mean(table["code over fixed H"]))
+
+
+if __name__ == "__main__":
+    main()
