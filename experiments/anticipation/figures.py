@@ -1,12 +1,12 @@
 """Redraw Figures 2, 3, 5, 6 and 8 to 13 of the MCSL and YCSL paper, and run its t-test."""
 
-from functools import partial
+import tempfile
 
 import pandas as pd
 from scipy.stats import ttest_ind
 
-from experiments.anticipation.output import band, grid, logged_fits, options, report, save
-from neurolcs import MCSL, YCSL, Maze
+from experiments.anticipation.output import band, grid, options, report, save
+from neurolcs import MCSL, YCSL, Maze, sweep
 from neurolcs.ternary import two_location
 
 T_MAZE = {
@@ -54,13 +54,26 @@ def draw_model(out):
     report(pd.DataFrame(rows).T, out / "two-location.csv")
 
 
+def sweep_set_ups(set_ups, name, n_steps, n_seeds):
+    """What every run logged, with its set-up's title as `case`."""
+    cases = {
+        title: {"model": system.__name__, "paper": published, **changes}
+        for title, (system, published, changes) in set_ups.items()
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        result = sweep({"maze": name, "n_steps": n_steps}, cases=cases, seeds=n_seeds, out=folder)
+        if len(result.failures):
+            raise SystemExit(result.failures[["case", "seed", "failure"]].to_string())
+        return result.curves().set_index("case")
+
+
 def draw_set_ups(set_ups, name, n_steps, n_seeds, out):
     """Draw a panel for each set-up, and return the logs of all."""
     maze, logs = Maze.named(name), {}
+    curves = sweep_set_ups(set_ups, name, n_steps, n_seeds)
     figure, panels = grid(-(-len(set_ups) // 3), 3, sharey=True)
-    for axes, (title, (system, published, changes)) in zip(panels, set_ups.items(), strict=False):
-        make_model = partial(system.paper, published, **changes)
-        logs[title] = log = logged_fits(make_model, lambda model: model.fit(maze, n_steps), n_seeds)
+    for axes, (title, (system, _, _)) in zip(panels, set_ups.items(), strict=False):
+        logs[title] = log = curves.loc[[title]].dropna(axis=1, how="all").reset_index(drop=True)
         for metric in filter(log.__contains__, CURVES):
             scale = maze.action_space.n if metric == "actions_per_match_set" else 1
             band(axes, log, metric, scale, **CURVES[metric])
