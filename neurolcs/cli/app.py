@@ -11,11 +11,12 @@ from neurolcs.cli.apply import score, transform
 from neurolcs.cli.demo import demo
 from neurolcs.cli.fit import fit
 from neurolcs.cli.maze import maze
+from neurolcs.cli.report import report
 from neurolcs.cli.sweep import sweep
 from neurolcs.runs.interruption import Interrupted
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (demo, fit, transform, score, maze, sweep):
+for command in (demo, fit, transform, score, maze, report, sweep):
     app.command()(command)
 
 

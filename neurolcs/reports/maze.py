@@ -1,5 +1,6 @@
 """A maze, drawn with what a model has learnt about it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from neurolcs.envs.layouts import BLANK, FOOD, STEPS, TREE
 from neurolcs.envs.maze import Maze
 from neurolcs.estimators.world_model import WorldModel
 from neurolcs.files import replacing
+from neurolcs.reports.curves import plot_curves
 
 _CELLS = {BLANK: "#ffffff", TREE: "#4a5560", FOOD: "#f4c542"}
 _RIGHT, _WRONG, _ROUTE = "#2b7bba", "#d1352b", "#1d9a5b"
@@ -31,23 +33,26 @@ def draw_maze(
     """Write a PNG: each cell's moves, right or wrong, a `route` of cells, and learning curves."""
     figure = Figure(figsize=(10, 4.8), layout="constrained")
     picture, curves = figure.subplots(1, 2, width_ratios=(1.25, 1))
-    _draw_map(picture, maze, model)
-    legend = {_RIGHT: "anticipated", _WRONG: "wrong or unknown", _CELLS[FOOD]: "food"}
-    if route:
-        _draw_route(picture, np.array(route))
-        legend[_ROUTE] = "plan"
-    handles = [Patch(color=colour, label=label) for colour, label in legend.items()]
-    picture.legend(
-        handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, frameon=False
-    )
-    for name in _CURVES:
-        points = [(record["step"], record[name]) for record in log if name in record]
-        curves.plot(*np.reshape(points, (-1, 2)).T, label=name.replace("_", " "))
-    curves.set(xlabel="step", ylim=(0, 1.03), title="Learning")
-    curves.locator_params(axis="x", nbins=5)
-    curves.legend(frameon=False)
+    plot_maze(picture, maze, model, route)
+    plot_curves(curves, log, _CURVES)
+    curves.set(ylim=(0, 1.03), title="Learning")
     with replacing(path) as partial:
         figure.savefig(partial, dpi=90)
+
+
+def plot_maze(
+    axes: Axes, maze: Maze, model: WorldModel, route: Sequence[tuple[int, int]] = ()
+) -> None:
+    """Each cell's moves, as `model` gets them right or wrong, and a `route` of (row, column)."""
+    _draw_map(axes, maze, model)
+    legend = {_RIGHT: "anticipated", _WRONG: "wrong or unknown", _CELLS[FOOD]: "food"}
+    if len(route):
+        _draw_route(axes, np.array(route))
+        legend[_ROUTE] = "plan"
+    handles = [Patch(color=colour, label=label) for colour, label in legend.items()]
+    axes.legend(
+        handles=handles, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, frameon=False
+    )
 
 
 def _draw_map(axes: Axes, maze: Maze, model: WorldModel) -> None:

@@ -52,12 +52,13 @@ def run_maze(
     """Fill `folder`, and return the trained model and the summary that is written there."""
     check_number("--steps", n_steps, 1, integer=True)
     model.check_parameters()  # before the folder is touched
-    digest = sha256(str(maze).encode() + maze.layout.successors.tobytes()).hexdigest()
-    settings = {"model": type(model).__name__, "data": digest, "n_steps": n_steps}
+    settings = {"model": type(model).__name__, "data": maze_digest(maze), "n_steps": n_steps}
     with claim(folder, settings | model.settings(), resume=resume, overwrite=overwrite):
+        with replacing(folder / "source.json") as partial:
+            partial.write_text(json.dumps(_source(maze), indent=2))
         model = train(folder, model, maze, n_steps=n_steps, on_progress=on_progress)
         ambiguous = model.ambiguous_transitions().groupby(["observation", "action"])
-        plan, route = _plan_from_afar(maze, model)
+        plan, route = plan_from_afar(maze, model)
         summary = {
             "steps": model.n_steps_,
             "map accuracy": model.score(maze),
@@ -71,7 +72,25 @@ def run_maze(
     return model, summary
 
 
-def _plan_from_afar(maze: Maze, model: MCSL | YCSL) -> tuple[str, list[Position]]:
+def maze_digest(maze: Maze) -> str:
+    return sha256(str(maze).encode() + maze.layout.successors.tobytes()).hexdigest()
+
+
+def recorded_maze(source: dict[str, Any]) -> Maze | None:
+    """The maze that a run's source.json describes, if it describes one."""
+    if "grid" not in source:
+        return None
+    if source == _source(t_maze := Maze.named("tmaze")):
+        return t_maze
+    return Maze.from_text("\n".join(source["grid"]), source["food_blocks"])
+
+
+def _source(maze: Maze) -> dict[str, Any]:
+    grid, actions = list(maze.layout.grid), list(maze.action_names)
+    return {"grid": grid, "actions": actions, "food_blocks": not maze.layout.food.any()}
+
+
+def plan_from_afar(maze: Maze, model: MCSL | YCSL) -> tuple[str, list[Position]]:
     """The plan from the cell farthest from the food, in words and as the cells that it visits."""
     layout = maze.layout
     if not layout.food.any():

@@ -1,0 +1,88 @@
+"""Finding a run's table again, reading a sample of it, and telling whether it has changed."""
+
+import mmap
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurolcs.data import limits
+from neurolcs.data.tables import ReadOptions, Table
+from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.reports.reconstruction import Sample
+from neurolcs.runs.applying import read_for
+from neurolcs.runs.reduction import table_digest
+
+MOST_ROWS, _FEWEST_ROWS = 20_000, 64
+_CELLS, _PAPER_CELLS = 2**22, 2**18  # each of the paper's rules decodes every row
+_OTHER_DATA = "The embedding, the rules' ranges and the worst rows are those of this file."
+
+
+def read_sample(
+    model: YCSAE, source: dict[str, Any], path: Path, digest: str | None
+) -> tuple[Sample, list[str]]:
+    """A sample of the table at `path`, and what there is to say against its being the run's.
+
+    `source` says how to read it, and `digest` is that of the run's table, if it is known.
+    """
+
+    def read(file: Path) -> Table:
+        return read_for(model, source, file, [], ReadOptions(**source.get("options", {})))
+
+    if path.suffix.lower() == ".npy" and path.stat().st_size > limits.LARGE_BYTES:
+        sample = _sample_in_place(model, path, read)
+        if _is_off_scale(model, sample.table.values):
+            return sample, [f"{path.name} differs from the table of the fit. {_OTHER_DATA}"]
+        return sample, [
+            f"Only a sample of {path.name} was read, so it was not compared with the run's "
+            "digest. Its columns agree with the model's scale."
+        ]
+    table = read(path)
+    places = _choose_rows(model, len(table.values))
+    labels = None if table.labels is None else table.labels[places]
+    part = replace(
+        table, values=table.values[places], aside=table.aside.iloc[places], labels=labels
+    )
+    notes = []
+    if digest is None:
+        notes = [f"Nothing records the table of the fit, so {path.name} may be another."]
+    elif digest != table_digest(table, model.supervised):
+        notes = [f"{path.name} differs from the table of the fit. {_OTHER_DATA}"]
+    return Sample(part, places, len(table.values)), notes
+
+
+def _choose_rows(model: YCSAE, n_rows: int) -> NDArray[np.int64]:
+    cells = _PAPER_CELLS if model.algorithm == "paper" else _CELLS
+    count = min(n_rows, MOST_ROWS, max(_FEWEST_ROWS, cells // model.n_features_in_))
+    return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
+
+
+def _sample_in_place(model: YCSAE, path: Path, read: Callable[[Path], Table]) -> Sample:
+    """Reading a table visits every cell, so the chosen rows are read as a file of their own."""
+    with tempfile.TemporaryDirectory() as folder:
+        excerpt = Path(folder) / path.name
+        try:
+            with limits.opening("an .npy array of numbers"):
+                array = np.lib.format.open_memmap(path, mode="r")
+                if isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_RANDOM"):
+                    array.base.madvise(mmap.MADV_RANDOM)  # or the system reads ahead of each row
+                places = _choose_rows(model, len(array))
+            with excerpt.open("wb") as file:
+                np.save(file, array[places])
+            return Sample(read(excerpt), places, len(array))
+        except ValueError as error:
+            reason = str(error).removeprefix(f"{excerpt}: ")
+            raise ValueError(f"a sample of {path}: {reason}") from error
+
+
+def _is_off_scale(model: YCSAE, rows: NDArray[Any]) -> bool:
+    """Whether `rows` can't be a sample of the table that fixed the model's scale."""
+    scaled = np.nan_to_num((rows - model.offset_) / model.unit_)
+    if model.scale_mode_ == "range":
+        return bool(np.abs(scaled - 0.5).max() > 0.501)
+    chance = (8 * scaled.std(0) + 4) / np.sqrt(len(rows))
+    return bool((np.abs(scaled.mean(0)) > chance).any())
