@@ -15,9 +15,12 @@ import pytest
 from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
+from neurolcs import YCSAE
 from neurolcs.data import limits, spool, writing
 from neurolcs.data import parquet as parquet_reader
 from neurolcs.data.tables import ReadOptions, read_table
+from neurolcs.estimators.inputs import as_table
+from neurolcs.runs.reduction import features_of
 
 N = 50
 RANDOM = np.random.default_rng(0)
@@ -116,6 +119,8 @@ def test_a_label_at_either_end_leaves_the_array_in_its_file(tmp_path, label):
     table = read_table(path, label=label)
     assert table.values.filename == path
     assert_array_equal(table.values, np.delete(X, int(label[1]), axis=1))
+    as_learnt = as_table(YCSAE(), features_of(table), reset=True).data  # named, if x0 is gone
+    assert np.shares_memory(as_learnt, table.values)
 
 
 @pytest.mark.parametrize(
