@@ -1,5 +1,6 @@
 """The workers of a Dask cluster, as an executor."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from contextlib import contextmanager
@@ -27,7 +28,9 @@ class ClusterWorkers(Executor):
 
     def _send(self, source: Source) -> Any:
         if source not in self._sent:
-            self._sent[source] = self._client.submit(_keep, source, pure=False)
+            with warnings.catch_warnings():  # its advice is to read the data from a shared disk
+                warnings.filterwarnings("ignore", "Sending large graph")
+                self._sent[source] = self._client.submit(_keep, source, pure=False)
         return self._sent[source]
 
 

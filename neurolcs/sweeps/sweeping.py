@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor, as_completed
+from concurrent.futures import CancelledError, Executor, as_completed
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -123,6 +123,8 @@ def _outcomes(
     for future in as_completed(futures):
         try:
             end = future.result()
-        except Exception as error:  # its worker died, or the scheduler did
+        except CancelledError:
+            end = Failed.of(ValueError("the scheduler cancelled it, or can no longer be reached"))
+        except Exception as error:  # its worker died
             end = Failed.of(error)
         yield futures.pop(future), end
