@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from neurolcs.cli.apply import Run
-from neurolcs.cli.tables import reads_a_table
+from neurolcs.cli.tables import Ignore, reads_a_table
 
 
 @reads_a_table
@@ -20,13 +20,16 @@ def report(
     label: Annotated[
         str | None, Option(metavar="COLUMN", help="The column to colour by. Default: the run's.")
     ] = None,
+    ignore: Ignore = None,
     *,
     options: dict[str, Any],
 ) -> None:
     """Write one HTML page about a run."""
     from neurolcs.runs.report import write_report
 
-    page, notes = write_report(run, out, data=data, label=label, options=options)
+    page, notes = write_report(
+        run, out, data=data, label=label, ignore=ignore or (), options=options
+    )
     for note in notes:
         print("note:", " ".join(note.splitlines()), file=sys.stderr)
     print(f"Wrote {page}")

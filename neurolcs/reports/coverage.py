@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from neurolcs.neural.rules import GENERAL
+from neurolcs.reports.embedding import commonest
 
 if TYPE_CHECKING:
     from neurolcs.estimators.ycsae import YCSAE
@@ -45,8 +47,8 @@ def coverage_of_rows(
     model: "YCSAE", rows: Floats, winners: NDArray[np.int64], names: list[str], count: int
 ) -> Coverage:
     """Measured on `rows`, (n, I), of which each belongs to its rule in `winners`, (n,)."""
-    wins = np.bincount(winners)
-    rules = np.argsort(-wins, stable=True)[: min(count, np.count_nonzero(wins))]
+    wins = commonest(pd.Series(winners))[:count]
+    rules = wins.index.to_numpy()
     niches = [rows[winners == rule] for rule in rules]
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column
         centre = np.array([np.nanmean(niche, 0) for niche in niches])
@@ -60,7 +62,7 @@ def coverage_of_rows(
     general = None
     if model.algorithm != "paper":
         pictures, general = pictures | _ends(model, rules), GENERAL
-    shares = wins[rules] / len(rows)
+    shares = wins.to_numpy() / len(rows)
     return Coverage(names, rules, shares, centre, low, high, mean, deviation, pictures, general)
 
 

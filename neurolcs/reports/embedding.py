@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurolcs.reports.text import LITERAL, plain
 
-MOST_NAMED = 20
+MOST_NAMED, _MOST_CYCLED = 20, 12
 _GREY, _MISSING = (0.75, 0.75, 0.75, 0.6), "#f2a9a0"
 _TAG = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 1.2}
 
@@ -19,16 +19,17 @@ _TAG = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linew
 def plot_embedding(
     axes: Axes, points: ArrayLike, labels: Any = None, *, cycle: bool = False
 ) -> None:
-    """Scatter the first two columns of `points`, (n, H), or a lone one against the rows' order.
+    """Scatter the first two columns of `points`, (n, H), or a lone one against random jitter.
 
-    Numbers with over 20 values get a colour bar. Of other `labels`, (n,), the 20 commonest get a
-    colour and a tag, and the rest are grey. With `cycle`, all are classes and share the colours.
+    Labels that are measurements get a colour bar. Of other `labels`, (n,), the 20 commonest get a
+    colour and a tag, and the rest are grey. With `cycle`, all are classes, the colours repeat,
+    and the 12 commonest are tagged.
     """
     points = np.asarray(points).reshape(len(np.asarray(points)), -1)
     x = points[:, 0]
-    y = points[:, 1] if points.shape[1] > 1 else np.arange(len(points))
+    y = points[:, 1] if points.shape[1] > 1 else np.random.default_rng(0).random(len(x))
     dots: Any = {"s": np.clip(9000 / len(x), 3, 24), "linewidths": 0, "rasterized": True}
-    axes.set(xticks=[], yticks=[], ylabel="" if points.shape[1] > 1 else "row")
+    axes.set(xticks=[], yticks=[], ylabel="" if points.shape[1] > 1 else "random jitter")
     if labels is None:
         axes.scatter(x, y, **dots)
         return
@@ -40,18 +41,17 @@ def plot_embedding(
         drawn = axes.scatter(x, y, c=labels.astype(float), cmap=shades, plotnonfinite=True, **dots)
         axes.figure.colorbar(drawn, ax=axes, fraction=0.05, pad=0.02)
         return
-    counts = labels.value_counts()
+    counts = commonest(labels)
     names = sorted(counts.index[: None if cycle else MOST_NAMED], key=str)
     index = pd.Index(names, dtype=object).get_indexer(labels.astype(object))
     palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
     colours = np.where(index[:, None] < 0, _GREY, palette(index % palette.N))
     order = np.argsort(index >= 0, stable=True)  # the grey ones lie underneath
     axes.scatter(x[order], y[order], c=colours[order], **dots)
-    if cycle and len(names) > MOST_NAMED:
-        return
-    for place, name in enumerate(names):
+    for name in counts.index[: _MOST_CYCLED if cycle else MOST_NAMED][::-1]:
+        place = names.index(name)
         middle = np.median(x[index == place]), np.median(y[index == place])
-        tag = _TAG | {"edgecolor": palette(place)}
+        tag = _TAG | {"edgecolor": palette(place % palette.N)}
         axes.text(*middle, plain(name, 24), ha="center", va="center", bbox=tag, **LITERAL)
 
 
@@ -61,9 +61,17 @@ def known_labels(labels: Any) -> pd.Series:
     return series.mask(series.isin([""])).infer_objects()
 
 
+def commonest(labels: pd.Series) -> pd.Series:
+    """The count of each label, the largest first and ties in order of appearance."""
+    return labels.value_counts(sort=False).sort_values(ascending=False, kind="stable")
+
+
 def is_measurement(labels: pd.Series) -> bool:
-    """Whether `labels` are numbers with too many values to name."""
-    return labels.dtype.kind in "iuf" and labels.nunique() > MOST_NAMED
+    """Whether `labels` are over 20 different numbers, and do not count classes from 0 or 1."""
+    if labels.dtype.kind not in "iuf" or (count := labels.nunique()) <= MOST_NAMED:
+        return False
+    whole = (labels.dropna() % 1 == 0).all()
+    return not (whole and labels.min() in (0, 1) and labels.max() < 2 * count)
 
 
 def plot_pictures(

@@ -20,25 +20,29 @@ _SIGHTS = {
 }
 
 
-def map_section(model: WorldModel, maze: Maze, plan: str, route: list[Position]) -> Section:
-    """`plan` is `route` in words."""
+def map_section(
+    model: WorldModel, maze: Maze, plans: dict[str, str], route: list[Position]
+) -> Section:
+    """`plans` has a plan in words for each goal, and `route` is the cells of the last."""
     n_rows, n_columns = len(maze.layout.grid), len(maze.layout.grid[0])
     cell = min(0.9, WHOLE / n_columns, 7 / n_rows)
     caption = "An arrow for each move, and a dot for each that is blocked"
     plot = partial(plot_maze, maze=maze, model=model, route=route)
     picture = Picture(caption, plot, max(cell * n_columns, 6), max(cell * n_rows, 1) + 0.8)
     text = (
-        "The plan is found by searching the rules alone, from the cell farthest from the food. "
-        f"Cells are (row, column), from 0. Plan {plain(plan, 2000)}."
+        "A plan is found by searching the rules alone, from the cell farthest from its goal. "
+        "Cells are (row, column), from 0."
     )
-    return Section("Map and plan", text.replace("Plan none:", "There is no plan:"), [picture])
+    rows = [{"goal": goal, "plan": plain(words, 2000)} for goal, words in plans.items()]
+    return Section("Map and plan", text, [picture], Listing(rows))
 
 
 def compact_section(model: WorldModel, maze: Maze | None) -> Section:
     """The rules of a compacted copy of `model`."""
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
         rules = copy.deepcopy(model).compact().describe_rules()
-    shown = rules.nlargest(_MOST_RULES, "experience").sort_values("action", kind="stable")
+    figures = ("hits", "misses") if "hits" in rules else ("experience", "error")
+    shown = rules.nlargest(_MOST_RULES, figures[0]).sort_values("action", kind="stable")
     rows = []
     for rule in shown.to_dict("records"):
         row = {"action": _action(rule["action"], maze)}
@@ -47,10 +51,9 @@ def compact_section(model: WorldModel, maze: Maze | None) -> Section:
             pairs = zip(COMPASS, row["condition"].split(), strict=True)
             sights = [f"{way} {_SIGHTS[pair]}" for way, pair in pairs if pair != "##"]
             row["when it sees"] = ", ".join(sights) or "anything"
-        figures = ("hits", "misses") if "hits" in rule else ("experience", "error")
         rows.append(row | {name: number(rule[name]) for name in figures})
     text = (
-        f"Compacted, the population is {counted(len(rules), 'rule')} that give the same "
+        f"Compacted, the population is {counted(len(rules), 'rule')}, with the same "
         "predictions for the remembered transitions. In a condition # matches either bit, and in "
         "an anticipation it leaves the bit as it was. "
     )
@@ -59,7 +62,7 @@ def compact_section(model: WorldModel, maze: Maze | None) -> Section:
     if "hits" in rules:
         text += "Hits and misses count the remembered transitions that a rule matches. "
     if len(shown) < len(rules):
-        text += f"The {len(shown)} most experienced are listed. "
+        text += f"The {len(shown)} with the most {figures[0]} are listed. "
     text += " ".join(f"Warning: {warning.message}." for warning in caught or ())
     return Section("Compact rules", text, listing=Listing(rows, ("condition", "anticipation")))
 
@@ -78,8 +81,10 @@ def ambiguity_sections(model: WorldModel, maze: Maze | None) -> list[Section]:
     ]
     text = (
         "These actions have had more than one outcome, as when two cells look alike, so no rule "
-        f"can always be right about them. {len(rows)} of {len(outcomes):,} outcomes are listed."
+        "can always be right about them."
     )
+    if len(rows) < len(outcomes):
+        text += f" The first {len(rows)} of {len(outcomes):,} outcomes are listed."
     listing = Listing(rows, ("observation", "outcome"))
     return [Section("Ambiguous moves", text, listing=listing)] if rows else []
 

@@ -43,6 +43,12 @@ class Picture:
         return "data:image/svg+xml;base64," + base64.b64encode(content.getvalue()).decode()
 
 
+def strips_height(image_shape: Sequence[int], n_strips: int) -> float:
+    """The inches that strips of a dozen images need across the whole page."""
+    aspect = (image_shape[0] + 2) / (image_shape[1] + 2)
+    return 0.5 + n_strips * min(max(0.8 * aspect, 0.25), 1.6)
+
+
 @dataclass(frozen=True)
 class Listing:
     """A table. A cell is a text, or a list of lines."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.extmath import randomized_svd
@@ -60,6 +61,14 @@ class Reconstruction:
             for name, output in outputs.items()
         }
         return cls(sample, rows, winners, points, outputs, errors, len(axes))
+
+    def mean_error(self, method: str, rows: Any = slice(None)) -> float:
+        return float(pd.Series(self.errors[method][rows]).mean())
+
+
+def largest(values: Floats, count: int) -> list[int]:
+    """The places of the largest `values` above zero."""
+    return [int(i) for i in np.argsort(-values, stable=True)[:count] if values[i] > 0]
 
 
 def principal_axes(offsets: Floats, count: int) -> Floats:

@@ -46,7 +46,7 @@ def plot_coverage(axes: Axes, coverage: Coverage, image_shape: Any = None) -> No
     means = np.vstack([coverage.mean, coverage.centre])[:, columns].T
     axes.pcolormesh(shades, cmap="RdBu_r", vmin=-_DARKEST, vmax=_DARKEST, edgecolors="white", lw=1)
     for (row, place), mean in np.ndenumerate(means):
-        text = number(mean, 10 * coverage.deviation[columns[row]])
+        text = number(mean, 3 * float(coverage.deviation[columns[row]]))
         colour = "white" if abs(shades[row, place]) > 0.6 * _DARKEST else "black"
         size = min(9, 72 / len(text))
         centred: Any = {"ha": "center", "va": "center", "in_layout": False}

@@ -18,7 +18,7 @@ def number(value: float, spread: float = 0.0) -> str:
     """`value` to three figures, or to those that tell it from values a `spread` away."""
     if not math.isfinite(value):
         return "–"
-    size = spread if spread > 0 else abs(value) or 1.0
+    size = 3 * spread if spread > 0 else abs(value) or 1.0
     decimals = 2 - math.floor(math.log10(size))
     if decimals > 7 or abs(value) >= 1e12:
         figures = 3 + math.floor(math.log10(max(abs(value) / size, 1)))

@@ -97,18 +97,25 @@ def plan_from_afar(maze: Maze, model: MCSL | YCSL) -> tuple[str, list[Position]]
         return "none: no food can be entered", []
     if (layout.percepts[~layout.food] == maze.goal).all(1).any():
         return "none: the food's cell looks like a blank one", []
+    return plan_to(maze, model, int(layout.food.argmax()), "the food")
+
+
+def plan_to(maze: Maze, model: MCSL | YCSL, goal: int, name: str) -> tuple[str, list[Position]]:
+    """As `plan_from_afar`, to the place `goal`, which the words call `name`."""
+    layout = maze.layout
     arrivals = layout.successors[maze.starts].ravel()
     departures = maze.starts.repeat(len(maze.action_names))
     shape = (len(layout.food),) * 2
     backwards = csr_matrix((np.ones(len(arrivals)), (arrivals, departures)), shape)
-    nearest_first = breadth_first_order(backwards, layout.food.argmax(), return_predecessors=False)
+    nearest_first = breadth_first_order(backwards, goal, return_predecessors=False)
     places = [int(nearest_first[-1] if len(nearest_first) > 1 else maze.starts[0])]
     start = tuple(layout.positions[places[0]].tolist())
-    actions = model.plan(layout.percepts[places[0]], maze.goal)
+    actions = model.plan(layout.percepts[places[0]], layout.percepts[goal])
     if actions is None:
-        return f"none: the rules know no way from {start} to the food", []
+        return f"none: the rules know no way from {start} to {name}", []
     for action in actions:
         places.append(int(layout.successors[places[-1], action]))
     words = " ".join(maze.action_names[action] for action in actions)
-    verdict = "" if layout.food[places].any() else ", which misses the food"
+    arrived = layout.food[places].any() if layout.food[goal] else goal in places
+    verdict = "" if arrived else f", which misses {name}"
     return f"from {start}: {words}{verdict}", list(map(tuple, layout.positions[places].tolist()))

@@ -1,15 +1,18 @@
 """A run folder in, one HTML page out."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from neurolcs.data.names import counted
 from neurolcs.estimators.ycsae import YCSAE
 from neurolcs.files import replacing
-from neurolcs.reports.autoencoder_sections import autoencoder_sections, mean_error
 from neurolcs.reports.common_sections import curves_section, population_section, settings_section
+from neurolcs.reports.embedding_section import embedding_section
+from neurolcs.reports.errors_section import errors_section
 from neurolcs.reports.page import SIGNATURE, Page
 from neurolcs.reports.reconstruction import Reconstruction
+from neurolcs.reports.rules_section import rules_section
 from neurolcs.reports.text import number, plain
 from neurolcs.runs.folder import SETTINGS_FILE
 from neurolcs.runs.reading import SavedRun, open_run
@@ -25,12 +28,13 @@ def write_report(
     *,
     data: Path | None = None,
     label: str | None = None,
+    ignore: Sequence[str] = (),
     options: dict[str, Any] | None = None,
 ) -> tuple[Path, list[str]]:
     """Write the page for a run folder or model file. Returns its path, and its notes.
 
-    `data` is the table or the maze, in place of the one that the run recorded. `label` and
-    `options` are laid over the recorded way to read a table.
+    `data` is the table or the maze, in place of the one that the run recorded. `label`,
+    `ignore` and `options` are laid over the recorded way to read a table.
     """
     saved = open_run(run)
     out = out or (saved.folder / REPORT_FILE if saved.folder else run.with_suffix(".html"))
@@ -46,11 +50,13 @@ def write_report(
     settings["device"] = saved.settings().get("device", "not recorded")  # loading replaced it
     page.facts = {"Rules": f"{len(rules):,}", "Steps": f"{model.n_steps_:,}"}
     if isinstance(model, YCSAE):
-        _add_autoencoder(page, saved, data, label, options or {})
-    elif label is not None or options:
+        _add_autoencoder(page, saved, data, label, ignore, options or {})
+    elif label or ignore or options:
         raise ValueError(f"{run} holds a {kind}, and only a YCSAE's report reads a table")
     elif kind in ("MCSL", "YCSL"):
-        _add_world_model(page, saved, data)
+        from neurolcs.runs.maze_report import add_world_model  # which brings Gymnasium and Numba
+
+        add_world_model(page, saved, data)
     elif data is not None:
         raise ValueError(f"{run} holds a {kind}, whose report takes no --data")
     page.sections += [
@@ -74,15 +80,23 @@ def _check_target(out: Path) -> None:
 
 
 def _add_autoencoder(
-    page: Page, saved: SavedRun, data: Path | None, label: str | None, options: dict[str, Any]
+    page: Page,
+    saved: SavedRun,
+    data: Path | None,
+    label: str | None,
+    ignore: Sequence[str],
+    options: dict[str, Any],
 ) -> None:
     model, source = saved.model.set_params(output="embedding"), saved.record(SOURCE_FILE)
     recorded = saved.folder / source["path"] if saved.folder and "path" in source else None
     path, earlier, seen = data or recorded, source.get("options", {}), None
     if path and recorded and path.suffix.lower() != recorded.suffix.lower():
         earlier = {"missing": earlier.get("missing")}  # the rest belongs to the format
-    reading = source | {"options": earlier | options} | ({"label": label} if label else {})
-    page.facts["Code"] = f"{model.n_components:,} of {counted(model.n_features_in_, 'column')}"
+    reading = source | {
+        "options": earlier | options,
+        "ignore": [*source.get("ignore", ()), *ignore],
+    }
+    page.facts["Reduces"] = f"{counted(model.n_features_in_, 'column')} to {model.n_components:,}"
     advice = "Pass --data for the embedding, the worst rows and PCA."
     if path is None:
         page.notes.append(f"Nothing records where the table is. {advice}")
@@ -90,12 +104,10 @@ def _add_autoencoder(
         page.notes.append(f"The table is no longer at {path}. {advice}")
     else:
         try:
-            sample, doubts = read_sample(model, reading, path, saved.settings().get("data"))
-            if label and sample.table.labels is None:
-                raise ValueError(f"{path} has no column {label!r} for --label")
+            sample, doubts = read_sample(model, reading, path, saved.settings().get("data"), label)
             seen = Reconstruction.of(model, sample, features_of(sample.table, model))
         except (OSError, ValueError) as error:
-            if data or label or options:
+            if data or label or ignore or options:
                 raise
             page.notes.append(f"The run's table can no longer be read ({error}). {advice}")
         else:
@@ -108,32 +120,19 @@ def _add_autoencoder(
         page.facts["Error on held-out rows"] = errors
     if not saved.finished and seen is not None and model.algorithm != "paper":
         page.notes.append("The embedding is a linear stand-in until the fit ends and lays it out.")
-    page.sections += autoencoder_sections(model, seen)
+    if seen is not None:
+        page.sections += [
+            embedding_section(model, seen),
+            rules_section(model, seen),
+            errors_section(model, seen),
+        ]
+    elif model.algorithm != "paper":  # whose rules keep no model of their niches
+        page.sections.append(rules_section(model, None))
 
 
 def _table_facts(path: Path, seen: Reconstruction) -> dict[str, str]:
     rows = counted(seen.sample.n_rows, "row")
     if len(seen.rows) < seen.sample.n_rows:
         rows = f"a sample of {len(seen.rows):,} of {rows}"
-    errors = f"{mean_error(seen.errors['YCSAE'])}, and PCA's {mean_error(seen.errors['PCA'])}"
+    errors = f"{number(seen.mean_error('YCSAE'))}, and PCA's {number(seen.mean_error('PCA'))}"
     return {"Table": f"{plain(path.name, 60)}, {rows}", "Error on these rows": errors}
-
-
-def _add_world_model(page: Page, saved: SavedRun, data: Path | None) -> None:
-    from neurolcs.reports import maze_sections  # which bring Gymnasium and Numba
-    from neurolcs.runs.maze import maze_digest, open_maze, plan_from_afar, recorded_maze
-
-    model, digest = saved.model, saved.settings().get("data")
-    maze = open_maze(str(data)) if data else recorded_maze(saved.record(SOURCE_FILE))
-    if maze is None:
-        page.notes.append(
-            "Nothing records a maze. If the model learnt one, pass its name or file as --data "
-            "for the map and a plan."
-        )
-    else:
-        if digest is not None and digest != maze_digest(maze):
-            page.notes.append("The maze on this page differs from the one that the run learnt.")
-        page.facts["Map accuracy"] = f"{model.score(maze):.2%}"
-        page.sections.append(maze_sections.map_section(model, maze, *plan_from_afar(maze, model)))
-    page.sections.append(maze_sections.compact_section(model, maze))
-    page.sections += maze_sections.ambiguity_sections(model, maze)

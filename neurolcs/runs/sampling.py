@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurolcs.data import limits
+from neurolcs.data.names import shown
 from neurolcs.data.tables import ReadOptions, Table
 from neurolcs.estimators.ycsae import YCSAE
 from neurolcs.reports.reconstruction import Sample
@@ -23,15 +24,20 @@ _OTHER_DATA = "The embedding, the rules' ranges and the worst rows are those of 
 
 
 def read_sample(
-    model: YCSAE, source: dict[str, Any], path: Path, digest: str | None
+    model: YCSAE, source: dict[str, Any], path: Path, digest: str | None, label: str | None = None
 ) -> tuple[Sample, list[str]]:
     """A sample of the table at `path`, and what there is to say against its being the run's.
 
     `source` says how to read it, and `digest` is that of the run's table, if it is known.
+    `label` names another column of labels than the run's.
     """
 
-    def read(file: Path) -> Table:
-        return read_for(model, source, file, [], ReadOptions(**source.get("options", {})))
+    def read(file: Path, label: str | None = label) -> Table:
+        options = ReadOptions(**source.get("options", {}))
+        table = read_for(model, source | ({"label": label} if label else {}), file, [], options)
+        if label and table.labels is None:
+            raise ValueError(f"{file}: it has no column {shown(label)} for --label")
+        return table
 
     if path.suffix.lower() == ".npy" and path.stat().st_size > limits.LARGE_BYTES:
         sample = _sample_in_place(model, path, read)
@@ -47,6 +53,8 @@ def read_sample(
     part = replace(
         table, values=table.values[places], aside=table.aside.iloc[places], labels=labels
     )
+    if label and model.supervised:  # the digest covers the run's own labels
+        table = read(path, None)
     notes = []
     if digest is None:
         notes = [f"Nothing records the table of the fit, so {path.name} may be another."]

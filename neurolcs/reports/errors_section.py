@@ -1,0 +1,59 @@
+"""The section of a report that shows the rows that YCSAE reconstructs worst."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from neurolcs.data.names import counted
+from neurolcs.reports.embedding import (
+    plot_pictures,
+)
+from neurolcs.reports.page import HALF, WHOLE, Listing, Picture, Section, strips_height
+from neurolcs.reports.reconstruction import Reconstruction, largest, plot_errors
+from neurolcs.reports.text import number, plain
+
+if TYPE_CHECKING:
+    from neurolcs.estimators.ycsae import YCSAE
+
+_WORST_ROWS, _WORST_COLUMNS = 12, 3
+
+
+def errors_section(model: "YCSAE", seen: Reconstruction) -> Section:
+    table, errors = seen.sample.table, seen.errors
+    worst, rows = largest(errors["YCSAE"], _WORST_ROWS), []
+    aside = sorted(table.aside, key=lambda name: table.reasons.get(name) != "the label")
+    for index in worst:
+        row: dict[str, object] = {"row": f"{seen.sample.places[index] + 1:,}"}
+        if aside:
+            cells = table.aside.iloc[index : index + 1]
+            row["other columns"] = [f"{plain(n)}: {plain(cells[n].iloc[0])}" for n in aside[:3]]
+        row |= {"rule": str(seen.winners[index]), "error": number(errors["YCSAE"][index])}
+        row["PCA's error"] = number(errors["PCA"][index])
+        if not model.image_shape:
+            row["furthest off"] = _misses(model, seen, index)
+        rows.append(row)
+    pictures = [
+        Picture("The errors of all the rows", partial(plot_errors, errors=errors), HALF, 2.4)
+    ]
+    if model.image_shape and rows:
+        strips = {name: part[worst] for name, part in {"Row": seen.rows, **seen.outputs}.items()}
+        titles = [str(row["row"]) for row in rows]
+        plot = partial(plot_pictures, strips=strips, shape=model.image_shape, titles=titles)
+        height = strips_height(model.image_shape, len(strips))
+        pictures.insert(0, Picture("Each row above its reconstructions", plot, WHOLE, height))
+    text = (
+        f"The worst reconstructed of {counted(len(seen.rows), 'row')}, counting from the first "
+        f"row of data as 1. PCA has {counted(seen.pca_components, 'component')} and was fitted to "
+        f"these rows. Errors are mean squares in the model's units (scale {model.scale_mode_!r})."
+    )
+    return Section("Worst rows", text, pictures, Listing(rows))
+
+
+def _misses(model: "YCSAE", seen: Reconstruction, index: int) -> list[str]:
+    row, output, unit = seen.rows[index], seen.outputs["YCSAE"][index], model.unit_
+    return [
+        f"{plain(seen.sample.table.feature_names[column])}: {number(row[column], unit[column])}, "
+        f"reconstructed as {number(output[column], unit[column])}"
+        for column in largest(np.abs(output - row) / unit, _WORST_COLUMNS)
+    ]
