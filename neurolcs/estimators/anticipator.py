@@ -1,6 +1,6 @@
 """NeuralAnticipator: rules that carry a network from (state, action) to the next state."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -13,7 +13,9 @@ from neurolcs.estimators.base import Callback
 from neurolcs.estimators.checks import check_number
 from neurolcs.estimators.inputs import as_array
 from neurolcs.estimators.predictive import PredictiveModel
+from neurolcs.neural.anticipating import Anticipator
 from neurolcs.neural.rows import Table
+from neurolcs.neural.settings import Settings
 from neurolcs.neural.scaling import ColumnStatistics, Scaling
 
 MOST_STEPS = 100_000_000
@@ -26,6 +28,7 @@ class NeuralAnticipator(PredictiveModel):
     discrete one is its index. `PredictiveModel` lists the parameters.
     """
 
+    _automatic: ClassVar[dict[str, int]] = {"n_nodes": 64, "n_rules": 8}
     _change: Scaling  #: of next observation - observation
 
     def fit(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:  # type: ignore[override]
@@ -40,7 +43,7 @@ class NeuralAnticipator(PredictiveModel):
         return super().resume(*self._experience(env, n_steps), callback=callback)
 
     def partial_fit(self, observations: Any, actions: Any, next_observations: Any) -> Self:  # type: ignore[override]
-        """Learn once from each logged transition: (n, D), (n,) or (n, A), and (n, D)."""
+        """Learn from logged transitions, in eight passes: (n, D), (n,) or (n, A), and (n, D)."""
         return super().partial_fit(*_pairs(observations, actions, next_observations))
 
     def predict(self, observations: Any, actions: Any) -> NDArray[Any]:
@@ -83,6 +86,9 @@ class NeuralAnticipator(PredictiveModel):
 
         check_number("n_steps", n_steps, 1, MOST_STEPS, integer=True)
         return explore(env, n_steps, self._draw_seed() + offset)
+
+    def _core_class(self, settings: Settings) -> Any:
+        return Anticipator
 
     def _targets(self, y: Any, table: Table) -> NDArray[Any]:
         return np.asarray(y)

@@ -1,6 +1,6 @@
 """LCSClassifier, the classifying system that an autoencoder's codes can feed."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,9 @@ from torch import Tensor
 from neurolcs.estimators.base import Callback
 from neurolcs.estimators.inputs import MOST_CLASSES, as_array, unstream
 from neurolcs.estimators.predictive import PredictiveModel
+from neurolcs.neural.classifying import Classifier
 from neurolcs.neural.rows import Table
+from neurolcs.neural.settings import Settings
 from neurolcs.resources import require_memory
 
 
@@ -29,6 +31,7 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
     classes_ : (C,) array
     """
 
+    _automatic: ClassVar[dict[str, int]] = {"n_nodes": 96}
     classes_: NDArray[Any]
 
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
@@ -70,6 +73,9 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
         votes = {"rule": rule[row, place], "share": share[row, place]}
         frame = pd.DataFrame({"row": row, **votes, "label": self.classes_[chosen[row, place]]})
         return frame.sort_values(["row", "share"], ascending=[True, False], ignore_index=True)
+
+    def _core_class(self, settings: Settings) -> Any:
+        return Classifier
 
     def _targets(self, y: Any, table: Table) -> NDArray[np.float32]:
         y, count = _labels(y), len(self.classes_)

@@ -1,7 +1,7 @@
 """What the two estimators that predict a target share."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -12,7 +12,6 @@ from neurolcs.estimators.neural import NeuralModel
 from neurolcs.estimators.neural_settings import learner_settings
 from neurolcs.neural.covering import cover_all
 from neurolcs.neural.draws import Draws
-from neurolcs.neural.prediction import Predictor
 from neurolcs.neural.rows import Table
 from neurolcs.neural.settings import Settings
 from neurolcs.resources import resolve_device
@@ -26,8 +25,8 @@ class PredictiveModel(NeuralModel):
     Parameters
     ----------
     n_rules : int or "auto"
-    n_nodes : int
-        The most sine nodes in a rule's hidden layer. The GA evolves how many are used.
+    n_nodes : int or "auto"
+        The most nodes in a rule's hidden layer. The GA evolves how many are used.
     fitness_exponent : float
         ν. A rule's vote and its chance to breed both go as its error to the power -ν.
     scale, evolve, batch_size, max_steps, validation_fraction, tolerance, patience, ga_threshold,
@@ -35,11 +34,13 @@ class PredictiveModel(NeuralModel):
         As for `YCSAE`.
     """
 
+    _automatic: ClassVar[dict[str, int]]  #: what "auto" stands for
+
     def __init__(
         self,
         *,
         n_rules: int | str = "auto",
-        n_nodes: int = 96,
+        n_nodes: int | str = "auto",
         scale: str = "auto",
         evolve: bool = True,
         batch_size: int | str = "auto",
@@ -74,16 +75,15 @@ class PredictiveModel(NeuralModel):
 
     def check_parameters(self, n_features: int) -> Settings:
         resolve_device(self.device)
-        settings = learner_settings(self.get_params() | {"n_components": MOST_INPUTS})
+        parameters = self.get_params() | {"n_components": MOST_INPUTS}
+        chosen = {n: v for n, v in self._automatic.items() if str(parameters[n]) == "auto"}
+        settings = learner_settings(parameters | chosen)
         return replace(settings, algorithm="prediction")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = False
         return tags
-
-    def _core_class(self, settings: Settings) -> Any:
-        return Predictor
 
     def _scale_mode(self) -> str:
         return self.scale

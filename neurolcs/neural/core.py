@@ -28,6 +28,7 @@ class Core:
     learner_class = Learner
     check_memory = staticmethod(sizing.check_memory)
     n_general = 1
+    stream_passes = 1  #: over the rows of one call
 
     def __init__(self, learner: Learner, stage: Stage | None) -> None:
         self.learner, self.stage = learner, stage
@@ -135,7 +136,9 @@ class Core:
         return totals
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        state = {name: getattr(self.learner, name).item() for name in self.learner.scalars} | {
+        state = {
+            name: getattr(self.learner, name).item() for name in ("now", *self.learner.scalars)
+        } | {
             "horizon": self.learner.horizon,
             "capacity": self.capacity,
             "stage": self.stage and asdict(self.stage),
@@ -148,7 +151,7 @@ class Core:
     ) -> Self:
         rules = cls.learner_class.rules_class(**section(tensors, "rules", draws.device))
         learner = cls.learner_class(rules, state["horizon"], settings, draws)
-        for name in learner.scalars:
+        for name in ("now", *learner.scalars):
             getattr(learner, name).fill_(state[name])
         core = cls(learner, state["stage"] and Stage(**state["stage"]))
         core.capacity = state["capacity"]
@@ -193,7 +196,7 @@ class Core:
         learner, settings = self.learner, self.settings
         size = sizing.batch_size(learner.horizon // 12, pool.shape[1], settings, pool.device)
         learner.restore_places(self.capacity)
-        for index in order.split(size):
+        for index in order.repeat(self.stream_passes).split(size):
             learner.memory.copy_(
                 learner.now.clamp(learner.horizon, _LONGEST_MEMORY * learner.horizon)
             )

@@ -1,4 +1,4 @@
-"""Rules that predict a target: their extra hidden nodes, their outputs, and who answers.
+"""Rules whose outputs are a ridge regression on their hidden nodes.
 
 Beside the linear nodes that feed its match output, such a rule has up to M sine nodes, whose
 number and weights only the GA changes. Its outputs are linear in its inputs and those nodes.
@@ -11,18 +11,14 @@ from torch import Tensor
 from torch.nn.functional import embedding, pad
 
 from neurolcs.neural.draws import Draws
-from neurolcs.neural.network import Network
-from neurolcs.neural.niches import Niches, Pairs, blend
-from neurolcs.neural.rules import GENERAL, TINY, Rules
+from neurolcs.neural.niches import Pairs, blend
+from neurolcs.neural.rules import Rules
 
-MATCH_SET = 12  #: the mean size that the gates aim for
-_SHARPNESS = 6.0
 _FREQUENCY, _SPAN = 0.2, 2.5  # the lowest, per niche radius; and the log of the highest over it
-_FAR = 16.0  # the general rule answers for rows that are farther than this from every niche
 
 
 @dataclass
-class Predictors(Rules):
+class RidgeRules(Rules):
     """F = 1 + I + M features: the offset from `origin`, a constant, and the sine nodes."""
 
     origin: Tensor  #: (N, I) the centre that the rule's line of descent began with
@@ -32,7 +28,7 @@ class Predictors(Rules):
     head: Tensor  #: (N, F, O)
 
     @classmethod
-    def equip(cls, rules: Rules, n_nodes: int, n_outputs: int, draws: Draws) -> "Predictors":
+    def equip(cls, rules: Rules, n_nodes: int, n_outputs: int, draws: Draws) -> "RidgeRules":
         """Give `rules` random nodes. Most bend gently across the niche, and a few sharply."""
         count, n_inputs = rules.centre.shape
         frequency = _FREQUENCY * (_SPAN * draws.uniform(count, 1, n_nodes) ** 4).exp()
@@ -53,9 +49,13 @@ class Predictors(Rules):
         sums = _times(offset, rule, self.nodes)
         return torch.cat([offset, sums.sin_()], 2)
 
-    def outputs(self, rule: Tensor, features: Tensor) -> Tensor:
+    @property
+    def n_outputs(self) -> int:
+        return self.head.shape[2]
+
+    def outputs(self, rule: Tensor, x: Tensor) -> Tensor:
         """(B, K, O)."""
-        return _times(features, rule, self.head)
+        return _times(self.features(rule, x), rule, self.head)
 
     def record(self, pairs: Pairs, features: Tensor, targets: Tensor, weight: Tensor) -> None:
         """Add rows to the moments, which cover idle nodes too."""
@@ -77,39 +77,6 @@ class Predictors(Rules):
         )
         head = torch.linalg.solve_triangular(factor.mT, half, upper=True)
         self.head.copy_(torch.where(failed[:, None, None] == 0, head, self.head))
-
-    def votes(self, niches: Niches, exponent: float) -> Tensor:
-        """(B, K) shares: a power of the match output, times fitness, among the rules that match."""
-        error = self.error[niches.rule].to(niches.cost.dtype) + 0.1 * self.error.mean() + TINY
-        score = -_SHARPNESS * niches.cost - exponent * error.log()
-        nearest = torch.arange(score.shape[1], device=score.device) == 0
-        return torch.where(niches.matches | nearest, score, -torch.inf).softmax(1)
-
-
-class GatedNetwork(Network):
-    """Ranks rules by their match outputs alone, as no target is known yet."""
-
-    def _rank(self, x: Tensor, k: int, locality: float, general: bool) -> Niches:
-        hidden = self.project(x)[:, :-1]
-        radius = self.radius(hidden)
-        radius[:, GENERAL].fill_(_FAR)
-        cost, rule = radius.topk(k, largest=False)
-        code = hidden.gather(2, rule[:, None].expand(-1, self.n_hidden, -1)).mT
-        return Niches(rule, code, torch.zeros_like(cost), cost, cost < 1, (radius < 1).sum(1))
-
-
-def fit_round_gates(rules: Rules, x: Tensor) -> Tensor:
-    """Make each gate an ellipsoid about its niche, and return (N,): the share of `x` it misses."""
-    variance = rules.spread + rules.spread.mean(1, keepdim=True) + 1e-4
-    rules.gate_scale.copy_(variance.rsqrt())
-    rules.gate_scale[GENERAL].zero_()
-    network = Network(rules)
-    radius = network.radius(network.project(x)[:, :-1])
-    place = min(MATCH_SET, len(rules) // 3 + 1, len(rules) - 1)
-    threshold = radius.topk(place + 1, largest=False).values[:, -1].mean()
-    threshold = threshold.clamp(len(variance[0]) / 2, len(variance[0]) * 100)
-    rules.gate_scale *= threshold.rsqrt()
-    return (radius >= threshold).float().mean(0)
 
 
 def _times(vectors: Tensor, rule: Tensor, matrices: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -29,14 +30,17 @@ class Learner:
 
     rules_class = Rules
     niche = 8  #: how many of a row's best matching rules learn from it
-    scalars: tuple[str, ...] = ("now", "memory", "price", "held_out_error")  #: to be saved
+    #: the numbers that are saved beside the rules, with their first values
+    scalars: ClassVar[dict[str, float]] = {"memory": 1.0, "price": 0.0, "held_out_error": 0.0}
+    memory: Tensor  #: the rows that weights recall
+    price: Tensor  #: of a hidden node; see `structure`
+    held_out_error: Tensor  #: per row
 
     def __init__(self, rules: Rules, horizon: int, settings: Settings, draws: Draws) -> None:
         self.rules, self.horizon, self.settings, self.draws = rules, horizon, settings, draws
         self.now = rules.timestamp.new_zeros(())  #: rows learnt from
-        self.memory = rules.error.new_full((), horizon)  #: rows that weights recall
-        self.price = rules.error.new_zeros(())  #: of a hidden node; see `structure`
-        self.held_out_error = rules.error.new_zeros(())  #: per row
+        for name, value in self.scalars.items():
+            setattr(self, name, rules.error.new_full((), value))
         self.totals = rules.error.new_zeros(len(TOTALS))  #: since they were last read
 
     @classmethod
@@ -76,9 +80,14 @@ class Learner:
     def fit_gates(self, x: Tensor) -> Tensor:
         return fit_gates(self.rules, x, self.draws)
 
-    def test(self, batch: Tensor) -> Niches:
-        """Each held-out row's rule and error."""
-        return missing.best_rules(self.network(), batch)
+    def test(self, batch: Tensor) -> tuple[Tensor, Tensor]:
+        """(B,) twice: each held-out row's rule, and its error."""
+        best = missing.best_rules(self.network(), batch)
+        return best.rule[:, 0], best.error[:, 0]
+
+    def is_cooling(self) -> bool:
+        """Whether steps are still too long for the held-out error to show if it has stalled."""
+        return False
 
     def settle(self, x: Tensor) -> None:
         """End a fit: make the general rule the PCA of the sample `x`, and set the gates on it."""
@@ -181,12 +190,12 @@ class Learner:
         offspring = rules.take(births.parent)
         self._vary(offspring, x[births.row], pool)
         if settings.target_error is not None:
-            rent = structure.rent(offspring, self.price, self.horizon)
+            rent = structure.rent(offspring, self.price, len(rules))
             births.chosen &= evolution.MARGIN * offspring.usefulness > rent
         rules.replace(births.slot, offspring, births.chosen)
         if settings.target_error is not None:
             structure.mutate_widths(rules, self.price, draws)
-            rent = structure.rent(rules, self.price, self.horizon) * (self.now > self.horizon)
+            rent = structure.rent(rules, self.price, len(rules)) * (self.now > self.horizon)
             structure.shed(rules, rent, min(0.25, 0.5 * len(x) / self.horizon), draws)
         return births.chosen.sum()
 

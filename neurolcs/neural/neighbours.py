@@ -9,7 +9,7 @@ from neurolcs.neural.niches import blend
 
 NEIGHBOURS = 14
 _SEARCH_DIMENSIONS = 48
-_TRIAL_ROWS, _TRIALS, _FOLDS = 1500, 3, 5
+_TRIAL_ROWS, _FOLDS = 1500, 5
 
 
 def find_neighbours(x: Tensor, draws: Draws) -> Tensor:
@@ -30,8 +30,10 @@ def neighbours_help(x: Tensor, n_hidden: int, draws: Draws) -> bool:
     n_inputs = x.shape[1]
     if n_inputs - n_inputs // _FOLDS <= n_hidden or n_hidden >= _SEARCH_DIMENSIONS:
         return False
+    # On few rows a learnt layout is itself noisy, so it takes more evidence.
+    trials, clear_gain = (3, 0.9) if len(x) >= 1000 else (_FOLDS, 0.65)
     order, errors = draws.permutation(n_inputs), x.new_zeros(2)
-    for trial in range(min(_TRIALS, n_inputs)):
+    for trial in range(min(trials, n_inputs)):
         hidden = order % _FOLDS == trial
         truth = x[:, hidden].contiguous()
         scores = _leading_scores(x[:, ~hidden], _SEARCH_DIMENSIONS, draws)
@@ -39,7 +41,6 @@ def neighbours_help(x: Tensor, n_hidden: int, draws: Draws) -> bool:
             near = nearest_rows(seen[:500], seen, 6)[:, 1:].contiguous()
             guess = blend(truth, near, torch.full_like(near, 0.2, dtype=x.dtype))
             errors[place] += (guess - truth[:500]).square().sum()
-    clear_gain = 0.9 if len(x) >= 1000 else 0.7  # on few rows, a learnt layout is itself noisy
     return bool(errors[0] < clear_gain * errors[1])
 
 

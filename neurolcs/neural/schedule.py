@@ -95,8 +95,8 @@ class Schedule:
 
     def validate(self, learner: Learner, stage: Stage) -> None:
         """Measure the held-out error, and count the rounds since it last improved."""
-        niches = learner.test(self.held_out)
-        error, variance = niches.error.mean(), learner.rules.variance()
+        rule, errors = learner.test(self.held_out)
+        error, variance = errors.mean(), learner.rules.variance()
         figure = float(learner.held_out_error.copy_(error) / variance)
         if not math.isfinite(figure):
             raise ValueError(
@@ -104,16 +104,18 @@ class Schedule:
             )
         if (target := self.settings.target_error) is not None and self.settings.evolve:
             # Aim a little under the target. Once there, the figure to lower is the code's length.
-            doubt = float(niches.error.std(correction=0) / error) / len(self.held_out) ** 0.5
+            doubt = float(errors.std(correction=0) / error) / len(self.held_out) ** 0.5
             aim = target * (1 - min(doubt, 0.1))
             structure.steer(learner.price, error, aim, variance, gain=1.5)
-            width = float(learner.rules.width[niches.rule].float().mean())
-            stage.on_target = figure <= 1.01 * aim or width == learner.rules.axes.shape[1]
+            width = float(learner.rules.width[rule].float().mean())
+            low = figure < 0.95 * aim and width > 1.05
+            high = figure > 1.01 * aim and width < 0.99 * learner.rules.axes.shape[1]
+            stage.on_target = not (low or high)
             figure = width * max(1.0, figure / aim) ** 3
         if stage.best is None or figure < stage.best * (1 - self.settings.tolerance):
             stage.best, stage.stale = figure, 0
         else:
-            stage.stale += 1
+            stage.stale += not learner.is_cooling()
 
     def is_finished(self, stage: Stage) -> bool:
         return stage.settled >= SETTLING_ROUNDS

@@ -13,7 +13,7 @@ class Settings:
     mutation_rate: float
     mutation_size: float
     algorithm: str = "default"  #: or "paper", or "prediction"
-    n_nodes: int = 0  #: the most sine nodes of a rule that predicts
+    n_nodes: int = 0  #: the most hidden nodes of a rule that predicts
     learning_rate: float = 0.2
     initial_error: float | None = None
     initial_niche_size: float | None = None

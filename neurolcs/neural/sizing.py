@@ -49,7 +49,7 @@ def check_memory(n_rows: int, n_inputs: int, settings: Settings, device: torch.d
     n_hidden = min(settings.n_components, n_inputs)
     per_rule = 8 * (n_hidden + 1) * (n_inputs + n_hidden) + 1000 * (n_hidden + 2)
     n_features = (1 + n_inputs + settings.n_nodes) * (settings.algorithm == "prediction")
-    per_rule += 6 * n_features**2
+    per_rule += 20 * n_features**2 + 10 * batch * n_features
     per_row = 60 * n_features + 30 * n_inputs + 100 * (n_hidden + 1)
     sample = min(n_rows, sample_size(n_inputs, n_hidden))
     require_memory(

@@ -10,7 +10,7 @@ from torch import Tensor
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.rules import Rules
 
-_RENT = 0.5  # what a stored weight costs, beside a number in a row's code
+_RENT = 0.5  # of the price of its nodes on an even share of the rows
 
 
 def mutate_widths(rules: Rules, price: Tensor, draws: Draws) -> None:
@@ -28,13 +28,13 @@ def mutate_widths(rules: Rules, price: Tensor, draws: Draws) -> None:
     rules.width.copy_(torch.where(mutated, (rules.width + change).clamp(1, n_hidden), rules.width))
 
 
-def rent(rules: Rules, price: Tensor, horizon: int) -> Tensor:
-    """(N,): what each rule's weights cost, per row."""
-    return _RENT * price * (rules.width + 1) * rules.axes.shape[2] / horizon
+def rent(rules: Rules, price: Tensor, capacity: int) -> Tensor:
+    """(N,): the error per row that each rule must save to keep its place."""
+    return _RENT * price * (rules.width + 1) / capacity
 
 
 def shed(rules: Rules, rent: Tensor, share: float, draws: Draws) -> None:
-    """Delete about `share` of the rules that save less error than their weights cost.
+    """Delete about `share` of the rules that save less error than their `rent`.
 
     Only a share goes at a time, because each of two twins looks needless beside the other.
     """

@@ -9,7 +9,7 @@ from neurolcs.tracking.tracker import read_metrics
 
 
 def make(**parameters):
-    return NeuralAnticipator(n_nodes=32, n_rules=40, random_state=0, **parameters)
+    return NeuralAnticipator(n_nodes=24, n_rules=6, max_steps=60_000, random_state=0, **parameters)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def test_the_ga_changes_hidden_sizes(model):
     fixed = make(device="cpu", evolve=False).fit(gymnasium.make("Pendulum-v1"), n_steps=4000)
     sizes = model.describe_rules().n_hidden, fixed.describe_rules().n_hidden
     assert set(sizes[0]) - set(sizes[1])
-    assert sizes[0].between(0, 32).all()
+    assert sizes[0].between(18, 24).all()
 
 
 def test_no_transition_spans_a_reset():
@@ -54,7 +54,7 @@ def test_learns_a_stream_logs_and_reloads(device, tmp_path):
     for rows in np.split(np.arange(2400), [5, 600, 1200, 1800]):
         model.partial_fit(*(column[rows] for column in logged))
     assert -model.score(logged) < 0.01 * np.mean((logged[2] - logged[0]) ** 2)
-    assert read_metrics(tmp_path)[-1]["step"] == 2400
+    assert read_metrics(tmp_path)[-1]["step"] == 8 * 2400
     model.save(tmp_path / "model")
     assert neurolcs.load(tmp_path / "model").score(logged) == model.score(logged)
 
@@ -67,7 +67,7 @@ def test_an_interrupted_fit_resumes_exactly(model, tmp_path):
     again = make(device="cpu")
     again.fit(gymnasium.make("Pendulum-v1"), n_steps=4000, callback=save_once)
     resumed = neurolcs.load(tmp_path / "half").resume(gymnasium.make("Pendulum-v1"), n_steps=4000)
-    assert resumed.rules_["head"].equal(model.rules_["head"])
+    assert resumed.rules_["last"].equal(model.rules_["last"])
 
 
 def test_bad_input_is_named(model):

@@ -11,7 +11,7 @@ from sklearn.datasets import load_digits
 from torch.overrides import TorchFunctionMode
 
 import neurolcs
-from neurolcs import YCSAE, LCSClassifier
+from neurolcs import YCSAE, LCSClassifier, NeuralAnticipator
 
 X, Y = load_digits(return_X_y=True)
 
@@ -77,6 +77,18 @@ def test_rules_that_predict_stay_on_the_models_device(lazy_device, tmp_path):
         m.predict_proba(X[:9, 20:24]) for m in (model, neurolcs.load(tmp_path / "model", "cpu"))
     ]
     np.testing.assert_allclose(*votes, atol=1e-4)
+
+
+@pytest.mark.usefixtures("working_views")
+def test_perceptron_rules_stay_on_the_models_device(lazy_device, tmp_path):
+    logged = X[:24, 20:23], Y[:24], X[1:25, 20:23]
+    model = NeuralAnticipator(
+        n_rules=3, n_nodes=4, max_steps=15, device=lazy_device, random_state=0
+    )
+    model.fit(logged).save(tmp_path / "model")
+    assert neurolcs.load(tmp_path / "model", "cpu").score(logged) == pytest.approx(
+        model.score(logged), rel=1e-4
+    )
 
 
 SCRIPT = """
