@@ -15,6 +15,7 @@ VARIANTS = {
     "n_rules=5000": {"n_rules": 5000},
     'anticipation_cover="unchanged"': {"anticipation_cover": "unchanged"},
     "verify=False": {"verify": False},
+    "verify=False, wildcard_rate=0.6": {"verify": False, "wildcard_rate": 0.6},
     "cover_action_sets=False": {"cover_action_sets": False},
 }
 
