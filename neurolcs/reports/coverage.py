@@ -27,7 +27,7 @@ class Coverage:
     rules: NDArray[np.int64]  #: (K,)
     shares: Floats  #: (K,) of all rows
     centre: Floats  #: (K, I)
-    low: Floats  #: (K, I), and `high`: about 80% of a rule's rows lie between them
+    low: Floats  #: (K, I), and `high`: the middle 80% of a rule's rows, or a wider estimate
     high: Floats
     mean: Floats  #: (I,), and `deviation`: of all rows
     deviation: Floats
@@ -55,8 +55,8 @@ def coverage_of_rows(
         mean, deviation = np.nanmean(rows, 0), np.nanstd(rows, 0)
     low, high = np.stack([_percentiles(niche) for niche in niches], axis=1)
     pictures = {
-        "A row": np.array([niche[0] for niche in niches]),
-        "Another": np.array([niche[-1] for niche in niches]),
+        "A row": np.array([niche[len(niche) // 3] for niche in niches]),
+        "Another": np.array([niche[2 * len(niche) // 3] for niche in niches]),
         "Mean": centre,
     }
     general = None

@@ -48,7 +48,7 @@ def embedding_section(model: "YCSAE", seen: Reconstruction) -> Section:
     if model.supervised:
         text += "Labels shaped YCSAE's embedding, so training rows flatter it. "
     if (n_winners := len(np.unique(seen.winners[shown]))) > MOST_NAMED:
-        text += f"{n_winners:,} rules win rows, so colours repeat. The busiest are tagged."
+        text += f"The {n_winners:,} winning rules share colours, and the busiest are tagged."
     return Section("Embedding", text, pictures)
 
 

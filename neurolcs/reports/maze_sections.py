@@ -26,7 +26,7 @@ def map_section(
     """`plans` has a plan in words for each goal, and `route` is the cells of the last."""
     n_rows, n_columns = len(maze.layout.grid), len(maze.layout.grid[0])
     cell = min(0.9, WHOLE / n_columns, 7 / n_rows)
-    caption = "An arrow for each move, and a dot for each that is blocked"
+    caption = "Red is a wrong anticipation. Where there are arrows, a dot is a blocked move"
     plot = partial(plot_maze, maze=maze, model=model, route=route)
     picture = Picture(caption, plot, max(cell * n_columns, 6), max(cell * n_rows, 1) + 0.8)
     text = (
@@ -75,7 +75,7 @@ def ambiguity_sections(model: WorldModel, maze: Maze | None) -> list[Section]:
             "observation": _bits(outcome["observation"], maze),
             "action": _action(outcome["action"], maze),
             "outcome": _bits(outcome["next_observation"], maze),
-            "share": f"{outcome['probability']:.0%} ({outcome['count']:,} times)",
+            "share": f"{outcome['probability']:.0%} ({counted(outcome['count'], 'time')})",
         }
         for outcome in outcomes.head(_MOST_OUTCOMES).to_dict("records")
     ]

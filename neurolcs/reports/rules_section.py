@@ -47,17 +47,20 @@ def rules_section(model: "YCSAE", seen: Reconstruction | None) -> Section:
             row["what sets it apart"] = _ranges(coverage, place)
         rows.append(row)
     text = (
-        f"The {counted(len(rows), 'busiest rule')} of {model.n_rules_:,}, with "
+        f"The {counted(len(rows), 'busiest rule')} of {len(model.describe_rules()):,}, with "
         f"{coverage.shares.sum():.0%} of the rows. A row belongs to the matching rule that "
         "reconstructs it best. "
     )
+    if coverage.general in coverage.rules.tolist():
+        text += "The general rule matches every row, and wins those that no other fits as well. "
     if seen is None:
-        text += "Without the table, these are the rules' own estimates of their niches. "
+        text += "Without the table, shares and ranges are the rules' own rough estimates. "
     if model.image_shape:
         caption = "A column for each rule" + _ENDS * (model.algorithm != "paper")
         height = strips_height(model.image_shape, len(coverage.pictures))
     else:
-        text += "A range holds the middle 80% of a rule's rows, in the table's units."
+        if seen is not None:
+            text += "A range holds the middle 80% of a rule's rows, in the table's units."
         caption = "Each rule's mean: red is above that of all rows, and blue below"
         if len(coverage.names) > MOST_COLUMNS:
             caption += f". These {MOST_COLUMNS} columns differ most among the rules"

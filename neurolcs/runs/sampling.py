@@ -42,7 +42,8 @@ def read_sample(
     if path.suffix.lower() == ".npy" and path.stat().st_size > limits.LARGE_BYTES:
         sample = _sample_in_place(model, path, read)
         if _is_off_scale(model, sample.table.values):
-            return sample, [f"{path.name} differs from the table of the fit. {_OTHER_DATA}"]
+            doubt = f"{path.name} is off the model's scale, so it seems not to be the fit's table."
+            return sample, [f"{doubt} {_OTHER_DATA}"]
         return sample, [
             f"Only a sample of {path.name} was read, so it was not compared with the run's "
             "digest. Its columns agree with the model's scale."
