@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
-    "LCSClassifier",
-    "NeuralAnticipator",
     "MCSL",
     "YCSAE",
     "YCSL",
+    "LCSClassifier",
     "Maze",
+    "NeuralAnticipator",
     "evolve_together",
     "load",
     "noisy_bits",

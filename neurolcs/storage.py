@@ -1,4 +1,4 @@
-"""The model file: safetensors with one JSON metadata entry. docs/runs-and-models.md has the format."""
+"""The model file: safetensors with one JSON metadata entry. See docs/runs-and-models.md."""
 
 import json
 import os

@@ -111,9 +111,7 @@ def overheads(wide: np.ndarray) -> None:
         started = time.perf_counter()
         YCSAE(8, max_steps=130_000, patience=99, random_state=0).fit(wide)
         walls.append(time.perf_counter() - started)
-    print(
-        f"A fit of {wide.shape}: {walls[0]:.1f} s on one core, {walls[0] / walls[1]:.2f} times as fast on two"
-    )
+    print(f"A fit of {wide.shape}: {walls[0]:.1f} s on one core, {walls[1]:.1f} s on two")
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ def table(name: str) -> tuple[np.ndarray, np.ndarray]:
 
     def read(kind: str, header: int) -> np.ndarray:
         files = [FASHION / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k")]
-        return np.frombuffer(b"".join(gzip.open(f).read()[header:] for f in files), np.uint8)  # noqa: SIM115
+        return np.frombuffer(b"".join(gzip.open(f).read()[header:] for f in files), np.uint8)
 
     return read("images-idx3", 16).reshape(-1, 784) / np.float32(255), read("labels-idx1", 8)
 

@@ -15,8 +15,8 @@ from neurolcs.estimators.inputs import as_array
 from neurolcs.estimators.predictive import PredictiveModel
 from neurolcs.neural.anticipating import Anticipator
 from neurolcs.neural.rows import Table
-from neurolcs.neural.settings import Settings
 from neurolcs.neural.scaling import ColumnStatistics, Scaling
+from neurolcs.neural.settings import Settings
 
 MOST_STEPS = 100_000_000
 

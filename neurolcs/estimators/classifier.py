@@ -91,8 +91,8 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
 
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
-        values = self.classes_.astype(str) if self.classes_.dtype.kind in "SMm" else self.classes_
-        values = [getattr(value, "item", lambda v=value: v)() for value in values]
+        plain = self.classes_.astype(str) if self.classes_.dtype.kind in "SMm" else self.classes_
+        values = [getattr(value, "item", lambda v=value: v)() for value in plain]
         return state | {"classes": values, "class_type": self.classes_.dtype.str}, tensors
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:

@@ -276,8 +276,6 @@ class NeuralModel(Model):
             self.feature_names_in_ = np.array(state["feature_names"], dtype=object)
         if "early.rows" in tensors:
             self._early = tensors["early.rows"].numpy(), tensors["early.targets"].numpy()
-        draws, settings = (
-            Draws(state["seed"], resolve_device(self.device)),
-            Settings(**state["settings"]),
-        )
+        draws = Draws(state["seed"], resolve_device(self.device))
+        settings = Settings(**state["settings"])
         self._core = self._core_class(settings).restore(state["core"], tensors, settings, draws)

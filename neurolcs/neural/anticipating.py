@@ -6,7 +6,6 @@ and the others copy it: what they would all have to learn is learnt once. Then e
 
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor
 
 from neurolcs.neural import genetics

@@ -80,6 +80,7 @@ def vary(
     noise = genetics.mutate(
         torch.zeros_like(x), rate[:, None], settings.mutation_size, draws.uniform(2, *x.shape)
     )
+    noise *= x != 0  # a constant column stays exact
     offspring.centre.addcmul_(noise, (offspring.error[:, None] / n_inputs).sqrt())
 
     size = neighbourhood_size(len(pool), n_rules, n_hidden)

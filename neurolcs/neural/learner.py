@@ -28,7 +28,7 @@ class Learner:
     `step` changes tensors in place, has fixed shapes and never waits for the device.
     """
 
-    rules_class = Rules
+    rules_class: type[Rules] = Rules
     niche = 8  #: how many of a row's best matching rules learn from it
     #: the numbers that are saved beside the rules, with their first values
     scalars: ClassVar[dict[str, float]] = {"memory": 1.0, "price": 0.0, "held_out_error": 0.0}

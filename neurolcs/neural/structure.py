@@ -10,7 +10,7 @@ from torch import Tensor
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.rules import Rules
 
-_RENT = 0.5  # of the price of its nodes on an even share of the rows
+_RENT = 1.0  # of the price of its nodes on an even share of the rows
 
 
 def mutate_widths(rules: Rules, price: Tensor, draws: Draws) -> None:

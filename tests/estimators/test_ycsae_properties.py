@@ -97,6 +97,12 @@ def test_extreme_tables_give_finite_models(name, scale):
     assert is_sound(model.partial_fit(EXTREMES["one wild outlier"]), NORMAL)
 
 
+def test_constant_columns_come_back_exactly():
+    X = EXTREMES["constant columns"]
+    model = YCSAE(2, random_state=0).fit(X)
+    np.testing.assert_allclose(model.decode(*model.encode(X))[:, ::2], 0.1, atol=1e-6)
+
+
 def test_one_wild_row_in_a_stream_does_no_lasting_harm():
     model = YCSAE(3, random_state=0).fit(NORMAL[:200])
     error, points = -model.score(NORMAL[200:]), model.transform(NORMAL[200:])

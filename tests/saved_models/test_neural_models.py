@@ -26,7 +26,9 @@ def outputs(model):
         "points": points,
         "inverse": model.inverse_transform(points),
         "typicality": model.score_samples(ROWS),
-        "imputed": model.impute(np.where(ROWS > 0.9, np.nan, ROWS) if model.algorithm != "paper" else ROWS),
+        "imputed": model.impute(
+            np.where(ROWS > 0.9, np.nan, ROWS) if model.algorithm != "paper" else ROWS
+        ),
         "niches": model.set_params(output="niches").transform(ROWS).toarray(),
     }
 
@@ -37,6 +39,10 @@ def test_a_saved_model_gives_the_same_outputs_and_can_learn_more(name, device):
     found = outputs(model)
     for key, expected in json.loads((HERE / f"{name}-0.1.0.json").read_text()).items():
         np.testing.assert_allclose(found[key], expected, atol=1e-5, err_msg=key)
-    more = {"ycsae": (ROWS, [0, 1] * 3), "classifier": (ROWS, ["high"] * 6), "anticipator": (ROWS[:, :5], ROWS[:, 5], ROWS[:, 1:])}
+    more = {
+        "ycsae": (ROWS, [0, 1] * 3),
+        "classifier": (ROWS, ["high"] * 6),
+        "anticipator": (ROWS[:, :5], ROWS[:, 5], ROWS[:, 1:]),
+    }
     steps = model.n_steps_
     assert model.partial_fit(*more.get(name, [ROWS])).n_steps_ >= steps + 6
