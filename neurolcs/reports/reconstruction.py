@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from neurolcs.estimators.ycsae import YCSAE
 
 _DECADES = 8  # that a histogram spans at most
+_SINGLE_REACH = 1000  # units; within it, float32 rounds by under 0.0001 of a unit
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ class Reconstruction:
     @classmethod
     def of(cls, model: "YCSAE", sample: Sample, features: Any) -> Self:
         """`features` are the sample's values, in the form that `model` takes."""
-        rows, (winners, code) = sample.table.values.astype(float), model.encode(features)
+        rows = sample.table.values.astype(float)
+        if model.algorithm == "paper" and (np.abs(rows) < _SINGLE_REACH * model.unit_).all():
+            features = features.astype(np.float32)  # every rule decodes every row, so it pays
+        winners, code = model.encode(features)
         observed, scaled = ~np.isnan(rows), (rows - model.offset_) / model.unit_
         centre = np.nansum(scaled, 0) / np.maximum(observed.sum(0), 1)
         offsets = np.nan_to_num(scaled - centre)
