@@ -19,7 +19,7 @@ EPISODE_STEPS = 50
 _MAX_FILE_BYTES = 16 * MAX_CELLS
 
 
-class Maze(gymnasium.Env[Bits, int]):
+class Maze(gymnasium.Env[Bits, Any]):
     """A maze whose agent sees its surroundings as bits. Make one with `named` or `from_text`.
 
     An episode starts in a random blank cell, or at `options={"start": (row, column)}`. It ends

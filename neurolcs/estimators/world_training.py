@@ -127,7 +127,9 @@ class TrainableWorldModel(WorldModel):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's arguments under their own names, as scikit-learn requires."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
 
     def check_parameters(self) -> Settings:
         """Raise the ValueError that `fit` would for a bad parameter, or return the learner's."""

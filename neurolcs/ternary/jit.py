@@ -32,7 +32,7 @@ kernel = _compiler(**_INNER)
 #: For a small kernel that is called in a hot loop.
 inlined = _compiler(forceinline=True, **_INNER)
 #: An index that is known not to be negative, which spares the check for wrapping around.
-unsigned: Callable[[int], int] = types.uint64
+unsigned = cast(Callable[[int], int], types.uint64)
 
 
 def entry(function: Function) -> Function:
@@ -74,6 +74,6 @@ def _count_bits(_context: Any, _word: Any) -> Any:
 
 
 #: The number of a word's set bits, in one instruction.
-count_bits: Callable[[int], int] = intrinsic(_count_bits)
+count_bits = cast(Callable[[int], int], intrinsic(_count_bits))
 #: The position of a word's lowest set bit, in one instruction.
-lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+lowest_bit = cast(Callable[[int], int], intrinsic(_lowest_bit))

@@ -77,7 +77,7 @@ class Learner:
     def _set_constants(self) -> None:
         settings = self.settings
         action_bits, growing = (self.n_actions - 1).bit_length(), settings.n_rules == "auto"
-        values = vars(settings) | {
+        values: dict[str, Any] = vars(settings) | {
             "n_bits": self.n_bits,
             "n_actions": self.n_actions,
             "action_bits": action_bits,
@@ -195,7 +195,7 @@ class Learner:
     def restore(cls, state: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
         learner = cls(Settings(**state["settings"]), state["n_bits"], state["n_actions"], 0)
         words = {"state": np.array(state["generator"], np.uint64)}
-        learner.rng.bit_generator.state = learner.rng.bit_generator.state | {"state": words}
+        learner.rng.bit_generator.state = {**learner.rng.bit_generator.state, "state": words}
         for name in COUNTERS.names or ():
             learner.run[name] = state["counters"][name]
         for name, view in learner._saved_tensors().items():
