@@ -50,6 +50,8 @@ class Journal:
             self.tracker.flush()
 
     def _log_pictures(self, tracker: Tracker, *, final: bool) -> None:
-        columns = {f"population/{name}": column for name, column in self.core.describe().items()}
-        tracker.histograms(self.core.steps, columns)
+        columns = self.core.describe()
+        specialised = slice(self.core.n_general, None)
+        histograms = {f"population/{name}": columns[name][specialised] for name in columns}
+        tracker.histograms(self.core.steps, histograms)
         self.pictures(final)

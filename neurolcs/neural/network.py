@@ -72,7 +72,7 @@ class Network:
         """
         locality += 64 * torch.finfo(x.dtype).eps  # settles ties that rounding would settle
         k = min(k, self.n_rules)
-        return Niches.join([self._rank(b, k, locality, general) for b in x.split(self.block_rows)])
+        return Niches.by_blocks(lambda b: self._rank(b, k, locality, general), x, self.block_rows)
 
     def decode(self, rule: Tensor, code: Tensor, share: Tensor | None = None) -> Tensor:
         """(B, I): the outputs of `rule`, (B, K), for `code`, (B, K, H), mixed by `share`."""

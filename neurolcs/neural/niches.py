@@ -1,5 +1,6 @@
 """Which rules answer for which rows, and sums over those pairs in either direction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -21,14 +22,20 @@ class Niches:
     def first(self, k: int) -> "Niches":
         return Niches(**{n: t[:, :k] if t.ndim > 1 else t for n, t in vars(self).items()})
 
-    def rows(self, index: Tensor | slice) -> "Niches":
-        return Niches(**{name: tensor[index] for name, tensor in vars(self).items()})
-
     @staticmethod
-    def join(parts: list["Niches"]) -> "Niches":
-        if len(parts) == 1:
-            return parts[0]
-        return Niches(**{n: torch.cat([getattr(p, n) for p in parts]) for n in vars(parts[0])})
+    def by_blocks(rank: Callable[[Tensor], "Niches"], x: Tensor, size: int) -> "Niches":
+        """`rank(x)`, `size` rows at a time.
+
+        Keeping each block's small results among its large temporaries would fragment the heap.
+        """
+        first = rank(x[:size])
+        if len(x) <= size:
+            return first
+        whole = {name: t.new_empty(len(x), *t.shape[1:]) for name, t in vars(first).items()}
+        for start in range(0, len(x), size):
+            for name, part in vars(rank(x[start : start + size]) if start else first).items():
+                whole[name][start : start + size] = part
+        return Niches(**whole)
 
 
 def blend(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:

@@ -93,12 +93,11 @@ class PaperAutoencoder:
 
     def match(self, x: Tensor) -> Tensor:
         genes, layout = self.rules.genes.to(x.dtype), self.layout
-        blocks = [layout.judge(genes, layout.hidden(genes, b), b)[0].T for b in self._blocks(x)]
-        return torch.cat(blocks)
+        return layout.sums(genes, layout.hidden(genes, x), slice(-1, None))[:, 0].T > 0
 
     def best(self, x: Tensor, k: int = 1) -> Niches:
         genes = self.rules.genes.to(x.dtype)
-        return Niches.join([self.layout.rank(genes, block, k) for block in self._blocks(x)])
+        return Niches.by_blocks(lambda b: self.layout.rank(genes, b, k), x, self._block_rows())
 
     def decode(self, rule: Tensor, code: Tensor) -> Tensor:
         genes = self.rules.genes[rule].to(code.dtype)
@@ -144,8 +143,8 @@ class PaperAutoencoder:
             draws.generator.set_state(tensors["generator"])
         return model
 
-    def _blocks(self, x: Tensor) -> tuple[Tensor, ...]:
-        return x.split(max(1, 2**21 // (len(self.rules) * self.layout.n_inputs)))
+    def _block_rows(self) -> int:
+        return max(8, 2**21 // (len(self.rules) * self.layout.n_inputs))
 
     def _move_frame(self, x: Tensor) -> None:
         frame, before = self.frame, self.frame.to(x.device)

@@ -8,6 +8,8 @@ from torch import Tensor
 from neurolcs.neural.niches import Niches
 from neurolcs.neural.population import Population
 
+_NARROW = 64
+
 
 @dataclass
 class SigmoidRules(Population):
@@ -27,12 +29,15 @@ class Layout:
     def hidden(self, genes: Tensor, x: Tensor) -> Tensor:
         """(N, H, T) from `genes`, (N, G), and rows `x`: (T, I), or (N, T, I) for each its own."""
         layer = genes[:, : self.split].unflatten(1, (self.n_hidden, self.n_inputs + 1))
-        return (layer[..., :-1].contiguous() @ x.mT).add_(layer[..., -1:]).sigmoid_()
+        weights = layer[..., :-1]
+        if self.n_inputs <= _NARROW:  # a copy makes it one product, but costs more on wide rows
+            weights = weights.contiguous()
+        return (weights @ x.mT).add_(layer[..., -1:]).sigmoid_()
 
-    def sums(self, genes: Tensor, hidden: Tensor) -> Tensor:
+    def sums(self, genes: Tensor, hidden: Tensor, nodes: slice = slice(None)) -> Tensor:
         """(N, I + 1, T): the output nodes' inputs, before the sigmoid."""
         layer = genes[:, self.split :].unflatten(1, (self.n_inputs + 1, self.n_hidden + 1))
-        return torch.bmm(layer, torch.nn.functional.pad(hidden, (0, 0, 0, 1), value=1.0))
+        return torch.bmm(layer[:, nodes], torch.nn.functional.pad(hidden, (0, 0, 0, 1), value=1.0))
 
     def judge(self, genes: Tensor, hidden: Tensor, x: Tensor) -> tuple[Tensor, Tensor]:
         """(N, T) twice: whether each rule matches each row, and the norm of its error."""

@@ -12,7 +12,7 @@ from neurolcs.reports.text import number, plain
 _CURVES = {
     "Mean squared error, in the model's scaled units": ("error/train", "error/held_out"),
     "The share of rows that a rule does not match": ("rules/specificity",),
-    "New rules since the last point": ("discovery/offspring", "discovery/covers"),
+    "New rules since the last point": ("ga/offspring", "ga/covers"),
     "The rules that match a row, and all rules": ("match/set_size", "rules/count"),
     "Hidden nodes in a rule": ("rules/n_hidden",),
     "The share of moves anticipated": ("map_accuracy", "seen_accuracy", "online_score"),

@@ -19,8 +19,8 @@ def summarise(
         "error/train": totals["error"] / rows / n_outputs,
         "match/set_size": totals["match_set_size"] / rows,
         "match/unmatched": totals["unmatched"] / rows,
-        "discovery/offspring": totals["offspring"],
-        "discovery/covers": totals["covers"],
+        "ga/offspring": totals["offspring"],
+        "ga/covers": totals["covers"],
         "rules/count": len(rules["error"]),
         **{f"rules/{name}": mean for name, mean in zip(rules, means, strict=True)},
     }
@@ -39,7 +39,7 @@ def log_projector(
             path.unlink()
         folder.rmdir()
     tracker.writer.add_embedding(
-        torch.nn.functional.pad(points.cpu(), (0, max(0, 2 - points.shape[1]))),
+        torch.nn.functional.pad(points.cpu(), (0, max(0, 3 - points.shape[1]))),  # or it draws none
         metadata=list(zip(*columns.values(), strict=True)),
         metadata_header=list(columns),
         global_step=step,

@@ -22,8 +22,8 @@ def test_a_fit_logs_every_kind_of_entry(tmp_path):
     assert scalars >= {"error/train", "error/held_out", "rules/specificity", "rules/mutation_rate"}
     assert scalars >= {
         "match/set_size",
-        "discovery/offspring",
-        "discovery/covers",
+        "ga/offspring",
+        "ga/covers",
         "speed/rows_per_second",
     }
     assert "population/error" in log.PluginTagToContent("histograms")
@@ -34,8 +34,8 @@ def test_a_fit_logs_every_kind_of_entry(tmp_path):
 
     records = read_metrics(tmp_path)
     assert [event.step for event in log.Tensors("error/train")] == [r["step"] for r in records]
-    assert records[0]["discovery/covers"] >= model.n_rules_
-    assert sum(record["discovery/offspring"] for record in records) > 0
+    assert records[0]["ga/covers"] >= model.n_rules_
+    assert sum(record["ga/offspring"] for record in records) > 0
     assert records[-1]["rules/mutation_rate"] == pytest.approx(
         model.describe_rules().mutation_rate.mean()
     )
