@@ -29,6 +29,7 @@ class NeuralAnticipator(PredictiveModel):
     """
 
     _automatic: ClassVar[dict[str, int]] = {"n_nodes": 64, "n_rules": 8}
+    _names: list[str] | None = None  #: of the observations' columns, if they had any
     _change: Scaling  #: of next observation - observation
 
     def fit(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:  # type: ignore[override]
@@ -36,7 +37,14 @@ class NeuralAnticipator(PredictiveModel):
 
         `env` may also be logged transitions: (observations, actions, next_observations).
         """
-        return super().fit(*self._experience(env, n_steps), callback=callback)
+        pairs, names = (
+            self._experience(env, n_steps),
+            _column_names(env[0]) if _is_logged(env) else None,
+        )
+        with self._unchanged_on_error():
+            self._names = names
+            rows = self._open_fit(*pairs)
+        return self._train(rows, pairs[1], callback)
 
     def resume(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:  # type: ignore[override]
         """Finish a fit that was saved by its callback, given the same arguments."""
@@ -44,11 +52,15 @@ class NeuralAnticipator(PredictiveModel):
 
     def partial_fit(self, observations: Any, actions: Any, next_observations: Any) -> Self:  # type: ignore[override]
         """Learn from logged transitions, in eight passes: (n, D), (n,) or (n, A), and (n, D)."""
-        return super().partial_fit(*_pairs(observations, actions, next_observations))
+        if not self.__sklearn_is_fitted__():
+            self._names = _column_names(observations)
+        _require_order("observations", observations, self._names)
+        return super().partial_fit(*self._experience((observations, actions, next_observations), 0))
 
     def predict(self, observations: Any, actions: Any) -> NDArray[Any]:
         """(n, D): the next observations."""
         check_is_fitted(self)
+        _require_order("observations", observations, self._names)
         observations = _matrix("observations", observations, len(self._change.unit))
         inputs = _inputs(observations, actions, self.n_features_in_ - observations.shape[1])
         change = self._change.undo(self._map(self._table(inputs), self._core.predict))
@@ -80,7 +92,8 @@ class NeuralAnticipator(PredictiveModel):
         return _pairs(*self._transitions(env, n_steps, offset=0))
 
     def _transitions(self, env: Any, n_steps: int, offset: int) -> tuple[Any, Any, Any]:
-        if isinstance(env, tuple | list) and len(env) == 3:
+        if _is_logged(env):
+            _require_order("next_observations", env[2], _column_names(env[0]), renamed=True)
             return env[0], env[1], env[2]
         from neurolcs.envs.continuous import explore
 
@@ -109,11 +122,29 @@ class NeuralAnticipator(PredictiveModel):
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
         change = np.stack([self._change.offset, self._change.unit])
-        return state, tensors | {"scale.change": torch.tensor(change)}
+        return state | {"names": self._names}, tensors | {"scale.change": torch.tensor(change)}
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super()._restore(state, tensors)
+        self._names = state["names"]
         self._change = Scaling("columns", *tensors["scale.change"].numpy())
+
+
+def _is_logged(env: Any) -> bool:
+    return isinstance(env, tuple | list) and len(env) == 3
+
+
+def _column_names(values: Any) -> list[str] | None:
+    return list(map(str, values.columns)) if hasattr(values, "columns") else None
+
+
+def _require_order(
+    name: str, values: Any, expected: list[str] | None, renamed: bool = False
+) -> None:
+    """Refuse other columns than `expected`, or if they may be `renamed`, only another order."""
+    found = _column_names(values)
+    if found and expected and found != expected and not (renamed and set(found) != set(expected)):
+        raise ValueError(f"{name} must have the columns {expected}, in that order; got {found}")
 
 
 def _matrix(name: str, values: Any, width: int | None = None) -> NDArray[Any]:

@@ -8,12 +8,13 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import assert_all_finite, column_or_1d
+from sklearn.utils.validation import assert_all_finite
 from torch import Tensor
 
 from neurolcs.estimators.base import Callback
-from neurolcs.estimators.inputs import MOST_CLASSES, as_array, unstream
+from neurolcs.estimators.inputs import plain_labels, unstream
 from neurolcs.estimators.predictive import PredictiveModel
+from neurolcs.neural.alignment import MOST_CLASSES
 from neurolcs.neural.classifying import Classifier
 from neurolcs.neural.rows import Table
 from neurolcs.neural.settings import Settings
@@ -93,6 +94,10 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
         state, tensors = super()._export()
         plain = self.classes_.astype(str) if self.classes_.dtype.kind in "SMm" else self.classes_
         values = [getattr(value, "item", lambda v=value: v)() for value in plain]
+        if not all(isinstance(value, str | int | float) for value in values):
+            raise ValueError(
+                f"a model file can't hold labels like {values[0]!r}: fit on their text"
+            )
         return state | {"classes": values, "class_type": self.classes_.dtype.str}, tensors
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
@@ -103,13 +108,14 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
 def _labels(y: Any) -> NDArray[Any]:
     if y is None:
         raise ValueError("LCSClassifier requires y to be passed, but the target y is None")
-    labels = column_or_1d(as_array(y), warn=True)
+    labels = plain_labels(y)
+    if pd.isna(labels).any():
+        raise ValueError(f"y has NaN or no label in row {pd.isna(labels).argmax()}")
     if labels.dtype.kind == "f":
         assert_all_finite(labels, input_name="y")
-    if pd.isna(labels).any():
-        raise ValueError(f"y has no label in row {pd.isna(labels).argmax()}")
-    if labels.dtype.kind not in "SM":
         check_classification_targets(labels)
+    elif labels.dtype == object and len(set(map(type, labels))) > 1:
+        raise ValueError("y mixes labels of several types")
     return labels
 
 

@@ -1,5 +1,6 @@
 """Checking the tables and labels that users hand to a neural estimator."""
 
+import math
 import tempfile
 from collections.abc import Iterator
 from typing import Any
@@ -8,13 +9,12 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from sklearn.utils.validation import column_or_1d, validate_data
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from torch.utils.data import DataLoader
 
+from neurolcs.neural.alignment import MOST_CLASSES
 from neurolcs.neural.rows import Table
-
-MOST_CLASSES = 2000
-_BINS = 10  # a continuous label counts as this many classes
 
 
 def as_array(values: Any) -> Any:
@@ -42,40 +42,67 @@ def as_table(model: Any, X: Any, *, reset: bool) -> Table:
 def unstream(X: Any, y: Any = None) -> tuple[Any, Any]:
     """A DataLoader or an iterator of batches as a temporary memory map, and its labels if any.
 
-    Batches are arrays of rows, or (rows, labels) pairs. Any other `X` is returned as it is.
+    Batches are tables of rows, or (rows, labels) pairs. Any other `X` is returned as it is.
     """
     if not isinstance(X, DataLoader | Iterator):
         return X, y
-    labels, widths, dtype = [], set(), None
+    labels, first = [], None
     with tempfile.TemporaryFile() as file:
         for batch in X:
-            if isinstance(batch, tuple | list):
+            if isinstance(batch, tuple | list) and batch and np.ndim(batch[0]) > 1:
                 labels += [np.asarray(as_array(part)) for part in batch[1:2]]
                 batch = batch[0]
-            rows = np.asarray(as_array(batch))
-            dtype = dtype or np.result_type(rows.dtype, np.float32)
-            widths.add(rows[:1].size)
-            rows.astype(dtype, order="C").tofile(file)
-        if len(widths - {0}) != 1:
-            raise ValueError(f"batches must hold rows of one width; got widths {sorted(widths)}")
+            rows = _dense_rows(batch)
+            columns = list(batch.columns) if isinstance(batch, pd.DataFrame) else rows.shape[1]
+            first = first or (columns, rows.shape[1], rows.dtype)
+            if columns != first[0]:
+                raise ValueError("every batch must have the first one's columns, in its order")
+            rows.astype(first[2], order="C").tofile(file)
+        if first is None or file.tell() == 0:
+            raise ValueError("X gave no rows; an iterator can be read only once")
         file.flush()
-        table = np.memmap(file, np.dtype(dtype), "r").reshape(-1, max(widths))
+        table: Any = np.memmap(file, first[2], "r").reshape(-1, first[1])
+    if isinstance(first[0], list):
+        table = pd.DataFrame(table, columns=first[0], copy=False)
     return table, np.concatenate(labels) if y is None and labels else y
 
 
-def class_indices(y: Any, n_rows: int) -> NDArray[np.int64]:
-    """(n,): each row's class from 0, or -1 if its label is missing. Measurements are binned."""
+def plain_labels(y: Any) -> NDArray[Any]:
+    """(n,): `y` in NumPy's nearest type. Pandas' nullable integers don't become floats."""
+    if isinstance(y, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        y = np.asarray(y if isinstance(y.dtype, np.dtype) else y.astype(object))
+    labels = column_or_1d(as_array(y), warn=True)
+    return (
+        pd.Series(labels, dtype=object).infer_objects().to_numpy()
+        if labels.dtype == object
+        else labels
+    )
+
+
+def label_keys(y: Any, n_rows: int) -> NDArray[np.float64]:
+    """(n,): a number for each label, the same in every call, or NaN if it is missing."""
     if y is None:
         raise ValueError("supervised=True requires y to be passed, but the target y is None")
-    labels = pd.Series(column_or_1d(np.asarray(as_array(y), dtype=object))).infer_objects()
+    labels = pd.Series(plain_labels(y))
     if len(labels) != n_rows:
         raise ValueError(f"y has {len(labels):,} labels, but X has {n_rows:,} rows")
-    if labels.dtype.kind == "f" and labels.nunique() > _BINS and (labels % 1 > 0).any():
-        labels = pd.qcut(labels, _BINS, duplicates="drop")
-    indices, classes = pd.factorize(labels.mask(labels.astype(object) == ""))
-    if len(classes) > MOST_CLASSES:
-        raise ValueError(f"y has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}")
-    return np.asarray(indices, dtype=np.int64)
+    known = labels[labels.notna() & (labels.astype(object) != "")].infer_objects()
+    if known.dtype.kind not in "biuf":
+        if (count := known.nunique()) > MOST_CLASSES:
+            raise ValueError(f"y has {count:,} classes, and the limit is {MOST_CLASSES:,}")
+        known = pd.util.hash_pandas_object(known.astype(str), index=False) % 2**52
+    return known.astype(float).reindex(labels.index).to_numpy()
+
+
+def _dense_rows(batch: Any) -> NDArray[Any]:
+    if isinstance(batch, pd.DataFrame):
+        _require_numbers(batch)
+    options = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_2d": False}
+    rows = check_array(as_array(batch), True, allow_nd=True, **options)
+    rows = rows.astype(np.result_type(rows.dtype, np.float32), copy=False)
+    if rows.ndim < 2:
+        raise ValueError(f"a batch must be a table of rows; got one of shape {rows.shape}")
+    return rows.toarray() if issparse(rows) else rows.reshape(len(rows), math.prod(rows.shape[1:]))
 
 
 def _require_numbers(frame: pd.DataFrame) -> None:

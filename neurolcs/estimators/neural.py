@@ -83,6 +83,8 @@ class NeuralModel(Model):
 
     @property
     def validation_error_(self) -> float:
+        if self._core.settings.algorithm == "paper":
+            raise AttributeError("the paper's mode holds no rows out, so has no validation_error_")
         return float(self._core.held_out_error)
 
     @property
@@ -210,7 +212,7 @@ class NeuralModel(Model):
             targets = None if targets is None else np.concatenate([self._early[1], targets])
         rows = self._begin(table, targets, stream=True)
         if table.n_rows < _WARM_UP_ROWS and settings.algorithm != "paper":
-            unknown = np.full(table.n_rows, -1)
+            unknown = np.full(table.n_rows, np.nan)
             self._early = table.read(slice(None)), unknown if targets is None else targets
         return rows
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from neurolcs.estimators import codes
 from neurolcs.estimators.base import LogDir, RandomState
 from neurolcs.estimators.checks import check_choice, check_number
-from neurolcs.estimators.inputs import as_array, class_indices, unstream
+from neurolcs.estimators.inputs import as_array, label_keys, unstream
 from neurolcs.estimators.neural import NeuralModel
 from neurolcs.estimators.neural_settings import PAPER
 from neurolcs.neural.autoencoder import Autoencoder
@@ -149,6 +149,10 @@ class YCSAE(TransformerMixin, NeuralModel):
         """The published algorithm and constants, with any `changes`. It takes one step a row."""
         return cls(**{**PAPER, "algorithm": "paper", "n_components": n_components, **changes})
 
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
+        X, y = unstream(X, y)  # an iterator can be read only once
+        return self.fit(X, y, **options).transform(X)
+
     def transform(self, X: Any) -> Any:
         """(n, H) coordinates that all rules share, or with output="niches", (n, N(H + 1))."""
         table = self._table(X)
@@ -256,7 +260,7 @@ class YCSAE(TransformerMixin, NeuralModel):
         return "range" if self.algorithm == "paper" else "shared" if self.image_shape else "auto"
 
     def _targets(self, y: Any, table: Table) -> NDArray[Any] | None:
-        return class_indices(y, table.n_rows) if self.supervised else None
+        return label_keys(y, table.n_rows) if self.supervised else None
 
     def _widen(self, code: torch.Tensor) -> torch.Tensor:
         """A table of I columns needs no more than I hidden nodes. The others are zero."""

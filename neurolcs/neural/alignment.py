@@ -13,6 +13,8 @@ from neurolcs.neural.niches import Pairs, blend
 CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
 REPULSION = 3.0
 LABEL_WEIGHT = 40.0
+MOST_CLASSES = 2000
+_BINS = 10  # a continuous label counts as this many classes
 
 
 @dataclass
@@ -23,6 +25,20 @@ class Goals:
     labels: Tensor | None = None  #: (B,) int64 classes to separate, -1 where unknown
     places: Tensor | None = None  #: (B, H) stay at these
     hold: Tensor | None = None  #: (B, 1) how firmly to stay
+
+
+def class_indices(keys: Tensor | None) -> Tensor | None:
+    """(B,) classes from 0 and -1 for NaN, or None if none is known. Measurements are binned."""
+    if keys is None or keys.isnan().all():
+        return None
+    known = keys[~keys.isnan()]
+    edges = known.unique()
+    many = len(edges) > min(MOST_CLASSES, max(100, len(known) // 3))
+    if len(edges) > _BINS and (many or bool((edges % 1 > 0).any())):
+        edges = known.sort().values[
+            torch.arange(1, _BINS, device=keys.device) * len(known) // _BINS
+        ]
+    return torch.where(keys.isnan(), -1, torch.searchsorted(edges, keys.nan_to_num(0.0)))
 
 
 def align(

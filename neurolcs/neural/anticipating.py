@@ -12,9 +12,11 @@ from neurolcs.neural import genetics
 from neurolcs.neural.niches import Pairs
 from neurolcs.neural.perceptrons import PerceptronRules
 from neurolcs.neural.prediction import PredictionLearner, Predictor
+from neurolcs.neural.rows import Rows
 from neurolcs.neural.rules import GENERAL
 
 _FIRST, _SPECIALISING, _LAST = 0.02, 0.002, 0.0001  # step sizes
+_NOISY = 0.02  # a share of the variance that stays unexplained
 _COOLING_STEPS = 14_000
 _GENERAL_BATCH, _SPECIAL_BATCH = 256, 96  # rows that a rule draws for one gradient step
 _ROWS_A_STEP = 32
@@ -38,12 +40,24 @@ class PerceptronLearner(PredictionLearner):
         self.fit_gates(x[-128:])
 
     def test(self, batch: Tensor) -> tuple[Tensor, Tensor]:
-        """Cool faster if the held-out error has not fallen, as when noise is being learnt."""
+        """Cool faster if held-out error has not fallen, and at once if noise is being learnt."""
         rule, error = super().test(batch)
         improved = bool(error.mean() < self.least_error)
-        self._cool(1 / 80 if improved else 1 / 40)
+        noisy = self.least_error > _NOISY * self.rules.n_outputs
+        overfitting = not improved and bool(
+            noisy & (self.rules.error[GENERAL] < 0.9 * error.mean())
+        )
+        self._cool(1.0 if overfitting else 1 / 80 if improved else 1 / 40)
         self.least_error.clamp_max_(error.mean())
         return rule, error
+
+    def react(self, batch: Tensor) -> None:
+        """Lengthen the steps again if the error on a stream's new rows has jumped."""
+        error = super().test(batch)[1].mean()
+        if error > 4 * self.least_error:
+            wanted = _FIRST * (100 * error / self.rules.n_outputs).sqrt()
+            self.step_size.clamp_min_(wanted.clamp(_SPECIALISING, _FIRST))
+        self.least_error.lerp_(error, min(1.0, len(batch) / 256))
 
     def is_cooling(self) -> bool:
         return float(self.step_size) > 1.01 * _LAST
@@ -83,3 +97,8 @@ class PerceptronLearner(PredictionLearner):
 class Anticipator(Predictor):
     learner_class = PerceptronLearner
     stream_passes = 8
+    learner: PerceptronLearner
+
+    def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
+        self.learner.react(rows.batch(sample[:1024]))
+        super()._continue(rows, order, sample)

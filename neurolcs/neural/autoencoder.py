@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from neurolcs.neural import missing, ranks
-from neurolcs.neural.alignment import Goals
+from neurolcs.neural.alignment import Goals, class_indices
 from neurolcs.neural.core import Core
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.embedding import Embedding
@@ -91,7 +91,7 @@ class Autoencoder(Core):
         return x
 
     def _align(self, x: Tensor, labels: Tensor | None) -> None:
-        self.embedding = Embedding.fit(self.network(x.dtype), x, labels, self.draws)
+        self.embedding = Embedding.fit(self.network(x.dtype), x, class_indices(labels), self.draws)
         self.aligned = None
         if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
             ranks.adopt_first(*vars(self.embedding).values())
@@ -124,8 +124,8 @@ class Autoencoder(Core):
         ]
         x = torch.cat([x, *imagined])
         known = (_DRIFTED * usual / old.rank(x, 1).error).clamp(0.2, 1.0) ** 4
-        labels = None if labels is None else pad(labels, (0, len(x) - len(labels)), value=-1)
-        goals = Goals(labels=labels, places=self.embedding.embed(old, x), hold=known)
+        labels = None if labels is None else pad(labels, (0, len(x) - len(labels)), value=torch.nan)
+        goals = Goals(labels=class_indices(labels), places=self.embedding.embed(old, x), hold=known)
         self.embedding = self.embedding.follow(old.rules, self.rules)
         self.embedding.refine(live, x, goals, self.draws)
         self.aligned, self.recent[0] = None, self.recent[1]

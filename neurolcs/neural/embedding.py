@@ -16,6 +16,7 @@ from neurolcs.neural.niches import Pairs
 from neurolcs.neural.rules import GENERAL, TINY, Rules
 
 STEPS, STEP_SIZE = 110, 0.3
+_WORTH_KEEPING = 0.85  # of PCA's round-trip error, on rows that the rules have learnt
 _FEWEST_ROWS = 32  # to look for neighbours among
 
 
@@ -56,6 +57,8 @@ class Embedding:
         code = NicheCode.of(network, x)
         align(maps, step_size, code, Goals(neighbours, labels), STEPS, draws)
         embedding._fit_way_back(network, code)
+        if labels is None and embedding._loss(network, x) > _WORTH_KEEPING * pca._loss(network, x):
+            return pca  # as on heavy tails, which a layout of neighbours squeezes
         return embedding
 
     def embed(self, network: Network, x: Tensor) -> Tensor:
@@ -72,6 +75,9 @@ class Embedding:
         distance, rule = distance.topk(min(4, len(anchors)), largest=False)
         share = (-2 * distance.clamp(1e-9, 1e30).log()).softmax(1)
         code = ((z[:, None] - anchors[rule])[..., None, :] @ returns[rule])[..., 0, :]
+        if not self.is_linear:  # a regression says nothing of points far outside its niche
+            reach = 4 * network.rules.spread[rule].sqrt().to(z.dtype)
+            code = code.clamp(-reach, reach)
         return network.decode(rule, code, share)
 
     def follow(self, before: Rules, after: Rules) -> "Embedding":
@@ -98,6 +104,9 @@ class Embedding:
         step_size[GENERAL] = 0  # it would move the rows that this batch does not show
         align(self.maps, step_size, code, goals, STEPS // 2, draws)
         self._fit_way_back(network, code)
+
+    def _loss(self, network: Network, x: Tensor) -> Tensor:
+        return (self.invert(network, self.embed(network, x[:1024])) - x[:1024]).square().sum()
 
     def _fit_way_back(self, network: Network, code: NicheCode) -> None:
         """Ridge regression of each rule's code on the embedding, shrunk to what it had."""

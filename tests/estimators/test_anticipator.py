@@ -1,5 +1,8 @@
+from copy import deepcopy
+
 import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 
 import neurolcs
@@ -79,3 +82,32 @@ def test_bad_input_is_named(model):
         model.predict(np.zeros((2, 3)), [0, 0, 0])
     with pytest.raises(ValueError, match="actions contains NaN"):
         model.predict(np.zeros((1, 3)), [np.nan])
+
+
+def test_it_relearns_when_the_dynamics_change(model):
+    light = gymnasium.make("Pendulum-v1", g=3.0)
+    changed, test = deepcopy(model), explore(light, 1000, seed=9)
+    assert -changed.partial_fit(*explore(light, 3000, seed=1)).score(test) < 0.02 * -model.score(
+        test
+    )
+
+
+@pytest.mark.parametrize("n_rows", [300, 1000])
+def test_it_does_not_learn_the_noise_of_a_short_log(n_rows):
+    def noisy(n, rng):
+        before, actions = rng.normal(size=(n, 3)), rng.integers(3, size=n)
+        change = 0.1 * np.sin(before[:, ::-1]) + 0.1 * (actions[:, None] - 1)
+        return before, actions, before + change + 0.3 * rng.normal(size=(n, 3))
+
+    train, test = (noisy(n, np.random.default_rng(n)) for n in (n_rows, 5000))
+    model = NeuralAnticipator(random_state=0).fit(train)
+    assert -model.score(test) < np.mean((test[2] - test[0]) ** 2)
+
+
+def test_named_columns_must_keep_their_order():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["x", "y"])
+    model = make().partial_fit(frame, np.zeros(40), frame + 1)
+    with pytest.raises(ValueError, match="in that order"):
+        model.predict(frame[["y", "x"]], np.zeros(40))
+    with pytest.raises(ValueError, match="next_observations must have the columns"):
+        model.partial_fit(frame, np.zeros(40), frame[["y", "x"]])

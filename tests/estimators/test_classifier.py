@@ -83,3 +83,19 @@ def test_a_missing_label_is_refused_and_the_model_kept():
     with pytest.raises(ValueError, match="no label in row 1"):
         model.fit(X[:3], pd.Series(["a", None, "b"]))
     assert model.classes_.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.cut(Y, 2),
+        pd.Series(Y + 2**60, dtype="Int64"),
+        pd.Series(Y, dtype="boolean"),
+        Y.astype(object),
+    ],
+)
+def test_pandas_labels_come_back_as_they_were(labels):
+    pairs = zip(make().fit(X, labels).predict(X).tolist(), list(labels), strict=True)
+    assert (
+        np.mean([found == given and not isinstance(found, float) for found, given in pairs]) > 0.96
+    )

@@ -88,6 +88,7 @@ def test_grid_search_in_two_processes_keeps_each_fits_log(tmp_path):
         np.ndarray.tolist,
         lambda X: DataLoader(TensorDataset(torch.tensor(X), torch.tensor(Y)), 64),
         lambda X: iter(np.array_split(X, 3)),
+        lambda X: iter([sparse.csr_array(X[:2]), X[2:4].tolist(), X[4:]]),
     ],
 )
 def test_the_same_values_in_any_container_give_the_same_model(model, convert):
@@ -216,3 +217,36 @@ def test_neither_gymnasium_nor_numba_is_imported():
         "print({'gymnasium', 'numba'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_batches_keep_their_column_names_and_are_read_once(model):
+    frame = pd.DataFrame(X).add_prefix("p").astype("Float64")
+    named = make()
+    np.testing.assert_allclose(
+        named.fit_transform(iter([frame[:99], frame[99:]])), model.transform(X)
+    )
+    assert list(named.feature_names_in_) == list(frame)
+    for batches, cause in [
+        ([frame, frame.iloc[:, ::-1]], "first one's columns"),
+        (X, "table of rows"),
+        ([], "no rows"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            make().fit(iter(batches))
+
+
+def test_labels_may_be_unknown_or_measurements(model):
+    assert np.array_equal(
+        make(supervised=True).fit_transform(X, [None] * len(X)), model.transform(X)
+    )
+    prices = (X[:, 20] * 1000 + np.arange(len(X))).astype(int)
+    points = make(n_components=1, supervised=True).fit_transform(X, prices)
+    assert abs(np.corrcoef(points[:, 0], prices)[0, 1]) > 0.7
+
+
+def test_a_streams_first_labels_mean_the_same_in_every_call():
+    names = np.array(list("abcdefghij"))[Y]
+    whole, pieces = make(supervised=True).partial_fit(X[:32], names[:32]), make(supervised=True)
+    for rows in np.split(np.arange(32), 8):
+        pieces.partial_fit(X[rows], names[rows])
+    np.testing.assert_array_equal(pieces.transform(X), whole.transform(X))

@@ -96,6 +96,7 @@ def test_is_not_behind_standardised_pca(data, n_components):
     model, unit = make(n_components).fit(train), train.std(0)
     error = np.mean(((model.decode(*model.encode(test)) - test) / unit) ** 2)
     assert error <= round_trip(pca, test, unit)
+    assert round_trip(model, test, unit) <= 1.05 * round_trip(pca, test, unit)
     assert accuracy(model, data) >= accuracy(pca, data) - 0.02
 
 
