@@ -69,7 +69,7 @@ def draw(records: pd.DataFrame, path: Path) -> None:
             axes.plot(seeds.seconds, seeds.error, "o", ms=4, color=f"C{number}", label=method)
             for curve in seeds.curve.dropna():
                 axes.plot(*zip(*curve, strict=True), color=f"C{number}", lw=1)
-        axes.set(title=name, xscale="log", yscale="log", xlim=(0.01, 50))
+        axes.set(title=name, xscale="log", yscale="log", xlim=(0.0004, 50))
     figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5)
     figure.supxlabel("CPU seconds, one core")
     figure.supylabel("Test error")
