@@ -15,10 +15,10 @@ from neurolcs.neural.prediction import PredictionLearner, Predictor
 from neurolcs.neural.rows import Rows
 from neurolcs.neural.rules import GENERAL
 
-_FIRST, _SPECIALISING, _LAST = 0.02, 0.002, 0.0001  # step sizes
+_FIRST, _SPECIALISING, _LAST = 0.01, 0.0005, 0.00005  # step sizes
 _NOISY = 0.02  # a share of the variance that stays unexplained
 _COOLING_STEPS = 14_000
-_GENERAL_BATCH, _SPECIAL_BATCH = 256, 96  # rows that a rule draws for one gradient step
+_GENERAL_BATCH, _SPECIAL_BATCH = 384, 96  # rows that a rule draws for one gradient step
 _ROWS_A_STEP = 32
 
 
@@ -42,12 +42,12 @@ class PerceptronLearner(PredictionLearner):
     def test(self, batch: Tensor) -> tuple[Tensor, Tensor]:
         """Cool faster if held-out error has not fallen, and at once if noise is being learnt."""
         rule, error = super().test(batch)
-        improved = bool(error.mean() < self.least_error)
-        noisy = self.least_error > _NOISY * self.rules.n_outputs
-        overfitting = not improved and bool(
-            noisy & (self.rules.error[GENERAL] < 0.9 * error.mean())
-        )
-        self._cool(1.0 if overfitting else 1 / 80 if improved else 1 / 40)
+        if error.mean() < self.least_error:
+            self._cool(1 / 80)
+        elif self.least_error < _NOISY * self.rules.n_outputs:
+            self._cool(1 / 40)
+        else:
+            self._cool(1.0 if self.rules.error[GENERAL] < 0.9 * error.mean() else 1 / 5)
         self.least_error.clamp_max_(error.mean())
         return rule, error
 
@@ -63,7 +63,7 @@ class PerceptronLearner(PredictionLearner):
         return float(self.step_size) > 1.01 * _LAST
 
     def _cool(self, share: float) -> None:
-        span = _FIRST if self.step_size > _SPECIALISING else 5 * _SPECIALISING
+        span = _FIRST if self.step_size > _SPECIALISING else _FIRST / 3
         self.step_size.sub_(share * span).clamp_min_(_LAST)
 
     def _teach(
@@ -77,15 +77,17 @@ class PerceptronLearner(PredictionLearner):
             (wheels[: GENERAL + 1], _GENERAL_BATCH) if alone else (wheels, _SPECIAL_BATCH)
         )
         self._cool(n_steps / _COOLING_STEPS)
-        n_steps = n_steps if alone else -(-n_steps // 2)
+        n_steps = n_steps if alone else -(-n_steps // 6)
         drawn = genetics.roulette(
             wheels.contiguous(), self.draws.uniform(len(wheels), n_steps * batch)
         )
         drawn = drawn.view(len(wheels), n_steps, batch).transpose(0, 1)
         step_size = self.step_size * (wheels.sum(1) / 16).clamp_max(1)
+        for layer in rules.layers(1) if alone else ():  # the others keep the bases they were given
+            layer.refresh()
         rules.train(x[drawn], targets[drawn], step_size[:, None, None])
         if alone:
-            for layer in (rules.first, rules.second, rules.last):
+            for layer in (rules.first, rules.second, rules.third, rules.last):
                 layer[GENERAL + 1 :] = layer[GENERAL]
 
     def _vary(self, offspring: Any, x: Tensor, pool: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""Rules that each carry a network of two hidden layers, and the gradient step that trains them.
+"""Rules that each carry a network of three hidden layers, and the gradient step that trains them.
 
 The step is SOAP (Vyas and others, 2024): Adam, in the eigenbases of a layer's gradient. On small
 smooth problems it gets much further than Adam in the same time.
@@ -49,25 +49,28 @@ class Layer:
 
 @dataclass
 class PerceptronRules(Rules):
-    """Inputs, M SiLU nodes, M more, then O linear outputs. `size` of the second M are in use."""
+    """Inputs, three layers of M SiLU nodes, O linear outputs. `size` of the last M are in use."""
 
     size: Tensor  #: (N,) int64
     first: Tensor  #: (N, ·) each layer, as `Layer` packs it
     second: Tensor
+    third: Tensor
     last: Tensor
     bias: Tensor  #: (N, O) the mean target of the first rows
 
     @classmethod
     def equip(cls, rules: Rules, n_nodes: int, targets: Tensor, draws: Draws) -> "PerceptronRules":
         count, n_inputs = rules.centre.shape
-        shapes = (n_inputs, n_nodes), (n_nodes, n_nodes), (n_nodes, targets.shape[1])
+        shapes = (n_inputs, n_nodes), *[(n_nodes, n_nodes)] * 2, (n_nodes, targets.shape[1])
         sizes = [sum(a * b for a, b in Layer.shapes(*shape)) for shape in shapes]
-        first, second, last = (targets.new_zeros(count, size) for size in sizes)
+        first, second, third, last = (targets.new_zeros(count, size) for size in sizes)
         size = n_nodes - draws.integers(n_nodes // 4 + 1, count)
         size[GENERAL] = n_nodes - n_nodes // 4
         bias = targets.mean(0).repeat(count, 1)
-        new = cls(**vars(rules), size=size, first=first, second=second, last=last, bias=bias)
-        for layer in new.layers()[:2]:
+        new = cls(
+            **vars(rules), size=size, first=first, second=second, third=third, last=last, bias=bias
+        )
+        for layer in new.layers()[:-1]:
             layer.weights.copy_(draws.normal(*layer.weights.shape) / layer.weights.shape[1] ** 0.5)
         return new
 
@@ -82,6 +85,7 @@ class PerceptronRules(Rules):
         return [
             Layer(self.first[:count], n_inputs, nodes),
             Layer(self.second[:count], nodes, nodes),
+            Layer(self.third[:count], nodes, nodes),
             Layer(self.last[:count], nodes, self.n_outputs),
         ]
 
@@ -96,19 +100,17 @@ class PerceptronRules(Rules):
         """S steps of the first R rules. `x` is (S, R, B, I), and `step_size` is (R, 1, 1)."""
         layers = self.layers(len(step_size))
         used, targets = self._used(layers), targets - self.bias[: len(step_size), None]
-        for layer in layers:
-            layer.refresh()
         for rows, wanted in zip(x.unbind(), targets.unbind(), strict=True):
             inputs, sums = _forward(layers, used, rows)
             slope = (sums[-1] - wanted).clamp_(-10, 10)
-            for depth in (2, 1, 0):
+            for depth in (3, 2, 1, 0):
                 gradient = inputs[depth].mT @ slope
                 if depth:
                     slope = slope @ layers[depth].weights[:, :-1].mT
                     slope = torch.ops.aten.silu_backward(slope, sums[depth - 1])
-                    slope = slope.mul_(used) if depth == 2 else slope
+                    slope = slope.mul_(used) if depth == 3 else slope
                 layers[depth].step(gradient, step_size)
-        layers[2].weights[:, :-1] *= used.mT  # so that a node which joins later starts silent
+        layers[3].weights[:, :-1] *= used.mT  # so that a node which joins later starts silent
 
     def _used(self, layers: list[Layer]) -> Tensor:
         nodes = torch.arange(layers[1].weights.shape[2], device=self.size.device)
@@ -120,7 +122,7 @@ def _forward(layers: list[Layer], used: Tensor, x: Tensor) -> tuple[list[Tensor]
     inputs: list[Tensor] = []
     sums: list[Tensor] = []
     for depth, layer in enumerate(layers):
-        x = x if depth == 0 else silu(sums[-1]) if depth == 1 else silu(sums[-1]).mul_(used)
+        x = x if depth == 0 else silu(sums[-1]) if depth < 3 else silu(sums[-1]).mul_(used)
         inputs.append(pad(x, (0, 1), value=1.0))
         sums.append(inputs[-1] @ layer.weights.to(x.dtype))
     return inputs, sums
