@@ -1,5 +1,6 @@
 """Time and peak memory of each public operation, on one core. Linux only; about 6 minutes."""
 
+import ctypes
 import gzip
 import os
 import subprocess
@@ -44,6 +45,7 @@ def through_the_api(name: str, folder: Path) -> dict[str, str]:
     gappy = np.where(np.random.default_rng(0).random(rows.shape) < 0.2, np.nan, rows)
 
     def measure(operation: str, function, *arguments):
+        ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would hide this one's
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak
         before = megabytes("VmRSS:")
         result, seconds = timed(function, *arguments)
@@ -95,7 +97,7 @@ def main() -> None:
         f"Operations other than fit and the commands take up to {ASKED_ROWS:,} rows",
         pd.DataFrame(figures),
     )
-    print("neurolcs --help:", command("--help"))
+    print("neurolcs --help:", command("--help").split(",")[0])
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from neurolcs.neural.rules import GENERAL
 
 _FIRST, _SPECIALISING, _LAST = 0.01, 0.0005, 0.00005  # step sizes
 _NOISY = 0.02  # a share of the variance that stays unexplained
+_FEW_ROWS = 800  # which a network can learn by heart within a few rounds
 _COOLING_STEPS = 14_000
 _GENERAL_BATCH, _SPECIAL_BATCH = 384, 96  # rows that a rule draws for one gradient step
 _ROWS_A_STEP = 32
@@ -37,6 +38,7 @@ class PerceptronLearner(PredictionLearner):
     def prepare(self, batch: Tensor) -> None:
         x, targets = self._split(batch)
         self.rules = PerceptronRules.equip(self.rules, self.settings.n_nodes, targets, self.draws)
+        self.step_size *= min(1.0, max(0.2, self.horizon / _FEW_ROWS))
         self.fit_gates(x[-128:])
 
     def test(self, batch: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,7 +49,8 @@ class PerceptronLearner(PredictionLearner):
         elif self.least_error < _NOISY * self.rules.n_outputs:
             self._cool(1 / 40)
         else:
-            self._cool(1.0 if self.rules.error[GENERAL] < 0.9 * error.mean() else 1 / 5)
+            overfitting = self.horizon < _FEW_ROWS or self.rules.error[GENERAL] < 0.9 * error.mean()
+            self._cool(1.0 if overfitting else 1 / 5)
         self.least_error.clamp_max_(error.mean())
         return rule, error
 
