@@ -53,15 +53,14 @@ def arithmetic(wide: np.ndarray) -> None:
 def growth() -> None:
     def pass_seconds(n_rows: int, n_rules: int, n_columns: int) -> float:
         X = curved_classes(n_rows, n_columns)[0]
-        model = YCSAE(8, n_rules=n_rules, max_steps=n_rows, patience=99, random_state=0)
-        return timed(model.fit, X)[1]
+        return n_rows * seconds_a_row(X, n_rows, n_rules=n_rules, patience=99)[0]
 
     base, grown = pass_seconds(20_000, 100, 50), {}
     for name, factors in zip(
         ("rows", "rules", "columns"), np.eye(3, dtype=int) * 9 + 1, strict=True
     ):
         grown[name] = pass_seconds(*map(int, factors * (20_000, 100, 50))) / base
-    show("Time of a one-pass fit at ten times the ...", pd.DataFrame([grown], ["ratio"]), 2)
+    show("Time of a pass at ten times the ...", pd.DataFrame([grown], ["ratio"]), 2)
 
 
 def paper_speed() -> None:

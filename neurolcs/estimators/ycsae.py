@@ -171,10 +171,13 @@ class YCSAE(TransformerMixin, NeuralModel):
 
     def encode(self, X: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """(n,) the matching rule that reconstructs each row best, and (n, H) its hidden layer."""
-        parts = [self._core.best(x) for x in self._batches(self._table(X))]
-        rule = torch.cat([part.rule[:, 0] for part in parts])
-        code = self._widen(torch.cat([part.code[:, 0] for part in parts]))
-        return rule.cpu().numpy(), code.cpu().numpy()
+
+        def rule_and_code(x: torch.Tensor) -> torch.Tensor:
+            best = self._core.best(x)  # a rule's number is exact in float32
+            return torch.cat([best.rule.to(x.dtype), self._widen(best.code[:, 0])], 1)
+
+        both = self._map(self._table(X), rule_and_code)
+        return both[:, 0].astype(np.int64), both[:, 1:].copy()
 
     def decode(self, rule: Any, code: Any) -> NDArray[Any]:
         """(n, I) rows in their original units, from what `encode` gave."""

@@ -1,9 +1,12 @@
 """Covering: making a rule for a row out of the principal axes of the row's neighbourhood."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from neurolcs.neural.blocks import in_blocks
 from neurolcs.neural.draws import Draws
 from neurolcs.neural.rules import Rules
 
@@ -35,8 +38,8 @@ def cover_all(pool: Tensor, n_hidden: int, draws: Draws) -> Rules:
 def nearest_rows(seeds: Tensor, pool: Tensor, size: int) -> Tensor:
     """(G, size): the rows of `pool`, (P, I), nearest to each of `seeds`, (G, I), nearest first."""
     bias = torch.linalg.vector_norm(pool, dim=1).square() / -2
-    groups = seeds.split(256 if pool.device.type == "cpu" else 8192)
-    return torch.cat([torch.addmm(bias, group, pool.T).topk(size).indices for group in groups])
+    block = 256 if pool.device.type == "cpu" else 8192
+    return in_blocks(lambda s: [torch.addmm(bias, s, pool.T).topk(size).indices], block, seeds)[0]
 
 
 def neighbourhood_size(n_rows: int, n_rules: int, n_hidden: int) -> int:
@@ -53,8 +56,12 @@ def taper(size: int, device: torch.device) -> Tensor:
 def cover(seeds: Tensor, pool: Tensor, size: int, n_hidden: int, draws: Draws) -> Rules:
     """A rule for each of `seeds`, (G, I), from its `size` nearest rows in `pool`, (P, I)."""
     weights = taper(size, pool.device)
-    blocks = nearest_rows(seeds, pool, size).split(max(1, _BLOCK // (size * pool.shape[1])))
-    return Rules.join([_fit(embedding(b, pool), weights, n_hidden, draws, 2, 0) for b in blocks])
+
+    def fit(nearest: Tensor) -> Iterable[Tensor]:
+        return vars(_fit(embedding(nearest, pool), weights, n_hidden, draws, 2, 0)).values()
+
+    block = max(1, _BLOCK // (size * pool.shape[1]))
+    return Rules(*in_blocks(fit, block, nearest_rows(seeds, pool, size)))
 
 
 def _fit(

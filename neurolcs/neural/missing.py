@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
+from neurolcs.neural.blocks import in_blocks
 from neurolcs.neural.network import Network
 from neurolcs.neural.niches import Niches, blend
 from neurolcs.neural.rules import TINY
@@ -25,8 +26,8 @@ def complete(network: Network, x: Tensor, k: int = 8) -> Tensor:
     guess = blend(centres, near, torch.full_like(near, 1 / near.shape[1], dtype=x.dtype))
     niches = network.rank(torch.where(missing, guess, x), k, 0.3)
     size = max(1, _BLOCK // (k * network.n_hidden * network.n_inputs))
-    parts = zip(*(t.split(size) for t in (x, observed, niches.rule, niches.matches)), strict=True)
-    return torch.where(missing, torch.cat([_expect(network, *part) for part in parts]), x)
+    rows = x, observed, niches.rule, niches.matches
+    return torch.where(missing, in_blocks(lambda *b: [_expect(network, *b)], size, *rows)[0], x)
 
 
 def complete_where_needed(network: Network, x: Tensor) -> Tensor:

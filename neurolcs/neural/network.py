@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
+from neurolcs.neural.blocks import in_blocks
 from neurolcs.neural.niches import Niches, blend
 from neurolcs.neural.rules import GENERAL, TINY, Rules
 
@@ -60,8 +61,9 @@ class Network:
 
     def match(self, x: Tensor) -> Tensor:
         """(B, N) bool: the match set of each row."""
-        blocks = x.split(self.block_rows)
-        return torch.cat([self.radius(self.project(block)[:, :-1]) < 1 for block in blocks])
+        return in_blocks(lambda b: [self.radius(self.project(b)[:, :-1]) < 1], self.block_rows, x)[
+            0
+        ]
 
     def rank(self, x: Tensor, k: int, locality: float = 0.0, *, general: bool = True) -> Niches:
         """The `k` matching rules of least cost for each row.

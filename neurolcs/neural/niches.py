@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from neurolcs.neural.blocks import in_blocks
+
 
 @dataclass
 class Niches:
@@ -24,18 +26,8 @@ class Niches:
 
     @staticmethod
     def by_blocks(rank: Callable[[Tensor], "Niches"], x: Tensor, size: int) -> "Niches":
-        """`rank(x)`, `size` rows at a time.
-
-        Keeping each block's small results among its large temporaries would fragment the heap.
-        """
-        first = rank(x[:size])
-        if len(x) <= size:
-            return first
-        whole = {name: t.new_empty(len(x), *t.shape[1:]) for name, t in vars(first).items()}
-        for start in range(0, len(x), size):
-            for name, part in vars(rank(x[start : start + size]) if start else first).items():
-                whole[name][start : start + size] = part
-        return Niches(**whole)
+        """`rank(x)`, `size` rows at a time."""
+        return Niches(*in_blocks(lambda block: vars(rank(block)).values(), size, x))
 
 
 def blend(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:

@@ -1,11 +1,13 @@
 """The default mode's learner on (input, target) pairs: the same step, GA and schedule."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from neurolcs.neural import covering, genetics
+from neurolcs.neural.blocks import in_blocks
 from neurolcs.neural.core import Core
 from neurolcs.neural.learner import Learner
 from neurolcs.neural.network import Network
@@ -94,10 +96,8 @@ class Predictor(Core):
     def n_outputs(self) -> int:
         return self.learner.rules.n_outputs
 
-    def answer(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        parts = [self.learner.answer(self.network(x.dtype), block) for block in x.split(1024)]
-        rule, share, outputs = (torch.cat(column) for column in zip(*parts, strict=True))
-        return rule, share, outputs
+    def answer(self, x: Tensor) -> list[Tensor]:
+        return in_blocks(partial(self.learner.answer, self.network(x.dtype)), 1024, x)
 
     def predict(self, x: Tensor) -> Tensor:
         _, share, outputs = self.answer(x)
