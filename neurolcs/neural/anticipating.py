@@ -90,8 +90,8 @@ class PerceptronLearner(PredictionLearner):
             layer.refresh()
         rules.train(x[drawn], targets[drawn], step_size[:, None, None])
         if alone:
-            for layer in (rules.first, rules.second, rules.third, rules.last):
-                layer[GENERAL + 1 :] = layer[GENERAL]
+            for packed in (rules.first, rules.second, rules.third, rules.last):
+                packed[GENERAL + 1 :] = packed[GENERAL]
 
     def _vary(self, offspring: Any, x: Tensor, pool: Tensor) -> None:
         """The nodes that came from the general rule stay: losing one undoes its training."""
