@@ -141,7 +141,8 @@ def test_inference_changes_no_state_and_ignores_the_batch(model):
         for rows in (X[:40], gaps):
             alone = np.concatenate([method(row[None]) for row in rows])
             np.testing.assert_allclose(alone, method(rows), atol=1e-8)
-    model.describe_rules().iloc[:] = 0
+    rules = model.describe_rules()
+    rules.iloc[:] = 0
     assert pickle.dumps(model) == before
 
 
