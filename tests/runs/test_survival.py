@@ -35,7 +35,8 @@ main()
 def fit(tmp_path):
     X = load_digits().data[:900]
     np.save(tmp_path / "X.npy", np.where(X == 9, np.nan, X))
-    return "fit", tmp_path / "X.npy", "--components", 3, "--device", "cpu", "--out"
+    many_rounds = "--components", 6, "--target-error", 0.3
+    return "fit", tmp_path / "X.npy", *many_rounds, "--device", "cpu", "--out"
 
 
 def start_until_it_logs(arguments, folder):
