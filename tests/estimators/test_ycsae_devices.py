@@ -102,7 +102,8 @@ torch.distributed.destroy_process_group()
 """
 
 
-def test_two_ranks_end_with_one_population_as_good_as_a_single_process(tmp_path):
+def test_two_ranks_end_with_one_population_as_good_as_a_single_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     (tmp_path / "fit.py").write_text(SCRIPT)
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
