@@ -18,7 +18,8 @@ def demo(
     """Reduce handwritten digits, and compare with PCA."""
     from neurolcs.cli.display import print_summary, progress_bar, where_files_are
     from neurolcs.estimators.ycsae import YCSAE
-    from neurolcs.runs.demo import PICTURE_FILE, run_demo
+    from neurolcs.runs.demo import run_demo
+    from neurolcs.runs.folder import PICTURE_FILE
 
     started, folder = time.perf_counter(), run_folder(out, "demo", resume=False)
     model = YCSAE(components, random_state=seed, device=device)

@@ -32,6 +32,7 @@ def maze(
 ) -> None:
     """Learn a maze's map without reward, and draw it."""
     from neurolcs.cli.display import print_summary, progress_bar
+    from neurolcs.runs.folder import PICTURE_FILE
     from neurolcs.runs.maze import make_model, open_maze, run_maze
 
     world = open_maze(source)
@@ -56,6 +57,6 @@ def maze(
     summary["map accuracy"] = f"{summary['map accuracy']:.4f}"
     compacted = model.compact().rules_.strings()
     summary["rules"] = f"{summary['rules']:,}, or {len(compacted):,} when compacted"
-    print_summary(summary | {"picture": folder / "summary.png"})
+    print_summary(summary | {"picture": folder / PICTURE_FILE})
     for rule in compacted[:show]:
         print(rule)

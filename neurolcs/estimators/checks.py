@@ -1,8 +1,9 @@
 """Checks of an estimator's parameters. Each failure is a ValueError that names the parameter."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -39,3 +40,19 @@ def check_choice(name: str, value: object, choices: Collection[str | None]) -> N
 def check_flag(name: str, value: object) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}")
+
+
+def check_each(
+    parameters: Mapping[str, Any],
+    numbers: Mapping[str, Mapping[str, Any]],
+    choices: Mapping[str, Collection[str | None]],
+    flags: Collection[str],
+) -> None:
+    """Check the `parameters` that the tables name. `numbers` holds `check_number`'s arguments."""
+    for name, value in parameters.items():
+        if name in numbers:
+            check_number(name, value, **numbers[name])
+        elif name in choices:
+            check_choice(name, value, choices[name])
+        elif name in flags:
+            check_flag(name, value)

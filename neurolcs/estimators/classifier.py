@@ -93,7 +93,7 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
         plain = self.classes_.astype(str) if self.classes_.dtype.kind in "SMm" else self.classes_
-        values = [getattr(value, "item", lambda v=value: v)() for value in plain]
+        values = [value.item() if isinstance(value, np.generic) else value for value in plain]
         if not all(isinstance(value, str | int | float) for value in values):
             raise ValueError(
                 f"a model file can't hold labels like {values[0]!r}: fit on their text"

@@ -40,7 +40,7 @@ class NeuralModel(Model):
     def check_parameters(self, n_features: int) -> Settings:
         """Raise a ValueError that names the first bad parameter, for a table this wide."""
         resolve_device(self.device)
-        return learner_settings(self.get_params())
+        return learner_settings(self.settings())
 
     def _core_class(self, settings: Settings) -> Any:
         raise NotImplementedError

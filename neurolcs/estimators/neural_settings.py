@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from neurolcs.estimators.checks import check_choice, check_flag, check_number
+from neurolcs.estimators.checks import check_each
 from neurolcs.neural.settings import Settings
 
 MOST_RULES, MOST_HIDDEN = 1_000_000, 4096
@@ -46,22 +46,14 @@ _CHOICES = {
 
 def learner_settings(parameters: dict[str, Any]) -> Settings:
     """Check an estimator's `parameters`, and resolve "auto" where the data has no say."""
-    for name, value in parameters.items():
-        if name in _RANGES:
-            check_number(name, value, **_RANGES[name])
-        elif name in _FLAGS:
-            check_flag(name, value)
-        elif name in _CHOICES:
-            check_choice(name, value, _CHOICES[name])
+    check_each(parameters, _RANGES, _CHOICES, _FLAGS)
     paper = parameters.get("algorithm") == "paper"
     for name in ("supervised", "target_error", "distributed"):
         if paper and parameters[name]:
             raise ValueError(f"{name} is not part of algorithm='paper'")
     automatic: dict[str, Any] = PAPER if paper else _DEFAULT
     values: dict[str, Any] = {
-        name: automatic.get(name)
-        if value == "auto"
-        else getattr(value, "item", lambda v=value: v)()
+        name: automatic.get(name) if value == "auto" else value
         for name, value in parameters.items()
         if name in Settings.__dataclass_fields__
     }

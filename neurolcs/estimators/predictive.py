@@ -75,7 +75,7 @@ class PredictiveModel(NeuralModel):
 
     def check_parameters(self, n_features: int) -> Settings:
         resolve_device(self.device)
-        parameters = self.get_params() | {"n_components": MOST_INPUTS}
+        parameters = self.settings() | {"n_components": MOST_INPUTS}
         chosen = {n: v for n, v in self._automatic.items() if str(parameters[n]) == "auto"}
         settings = learner_settings(parameters | chosen)
         return replace(settings, algorithm="prediction")

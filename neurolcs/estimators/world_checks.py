@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurolcs.envs.encoding import Encoding, whole_numbers
-from neurolcs.estimators.checks import check_choice, check_flag, check_number
+from neurolcs.estimators.checks import check_each
 from neurolcs.ternary.layout import ANTICIPATION_COVERS, COSTS, MUTATIONS, Words
 from neurolcs.ternary.packing import pack
 from neurolcs.ternary.settings import MAX_ACTIONS, MAX_BITS, MAX_RULES, Settings
@@ -38,13 +38,7 @@ _FLAGS = ("evolve", "cover_action_sets", "verify", "subsumption")
 
 
 def checked_settings(parameters: dict[str, Any], accuracy_based: bool) -> Settings:
-    for name, value in parameters.items():
-        if name in _CHOICES:
-            check_choice(name, value, _CHOICES[name])
-        elif name in _NUMBERS:
-            check_number(name, value, **_NUMBERS[name])
-        elif name in _FLAGS:
-            check_flag(name, value)
+    check_each(parameters, _NUMBERS, _CHOICES, _FLAGS)
     names = parameters.keys() & {field.name for field in fields(Settings)}
     return Settings(accuracy_based=accuracy_based, **{name: parameters[name] for name in names})
 

@@ -71,7 +71,7 @@ class Learner:
     def prepare(self, batch: Tensor) -> None:
         """Finish the rules that `cover` began."""
         rules, settings = self.rules, self.settings
-        self.fit_gates(batch[-128:].nan_to_num(0.0))
+        self.fit_gates(batch[-128:])
         if settings.target_error is not None:
             if settings.evolve:
                 rules.width[1:] = 1 + self.draws.integers(rules.axes.shape[1], len(rules) - 1)

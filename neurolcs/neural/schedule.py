@@ -61,7 +61,7 @@ class Schedule:
 
     def start(self, kind: type[Learner]) -> Learner:
         learner = kind.cover(self.pool, self.n_rules, self.horizon, self.settings, self.draws)
-        learner.prepare(self.rows.batch(self.sample[: self.n_training]))
+        learner.prepare(self.rows.with_outputs(self.pool, self.sample[: self.n_training]))
         return learner
 
     def advance(self, learner: Learner, stage: Stage) -> None:

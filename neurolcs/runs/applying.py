@@ -8,8 +8,7 @@ from neurolcs.data.names import generated
 from neurolcs.data.tables import ReadOptions, Table, read_table
 from neurolcs.estimators.loading import MODEL_FILE, load
 from neurolcs.estimators.ycsae import YCSAE
-from neurolcs.runs.folder import CHECKPOINT_FILE
-from neurolcs.runs.reduction import SOURCE_FILE
+from neurolcs.runs.folder import CHECKPOINT_FILE, SOURCE_FILE
 
 
 def open_autoencoder(run: Path, device: str | None = None) -> tuple[YCSAE, dict[str, Any]]:

@@ -14,9 +14,10 @@ from neurolcs.data.table import Table
 from neurolcs.estimators.base import Callback
 from neurolcs.estimators.ycsae import YCSAE
 from neurolcs.reports.comparison import draw_comparison
+from neurolcs.runs.folder import PICTURE_FILE
 from neurolcs.runs.reduction import run_reduction
 
-PICTURE_FILE, DATA_FILE = "summary.png", "digits.npz"
+DATA_FILE = "digits.npz"
 
 
 def run_demo(

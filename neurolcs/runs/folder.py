@@ -14,9 +14,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from neurolcs import __version__
-from neurolcs.files import PARTIAL_PREFIX, replacing
+from neurolcs.files import PARTIAL_PREFIX, write_json
 
-SETTINGS_FILE = "settings.json"
+SETTINGS_FILE, SOURCE_FILE = "settings.json", "source.json"
+SUMMARY_FILE, PICTURE_FILE = "summary.json", "summary.png"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 _LOCK_FILE = ".lock"
 _LOGS = r"metrics\.jsonl|events\.out\.tfevents\..*|projector_config\.pbtxt|\d{5,}"
@@ -88,8 +89,7 @@ def _prepare(folder: Path, settings: dict[str, Any], resume: bool, overwrite: bo
     _delete(folder, f"{_LOGS}|{_RESULTS}")
     versions = {"neurolcs": __version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in ("torch", "numpy", "scikit-learn")}
-    with replacing(folder / SETTINGS_FILE) as partial:
-        partial.write_text(json.dumps({"settings": settings, "versions": versions}, indent=2))
+    write_json(folder / SETTINGS_FILE, {"settings": settings, "versions": versions})
 
 
 def _is_content(path: Path) -> bool:

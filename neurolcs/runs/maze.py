@@ -1,6 +1,5 @@
 """A run in a maze: train, log, save, and draw what was learnt."""
 
-import json
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,9 @@ from neurolcs.envs.maze import Maze, Position
 from neurolcs.estimators.anticipatory import MCSL, YCSL
 from neurolcs.estimators.base import Callback
 from neurolcs.estimators.checks import check_choice, check_number
-from neurolcs.files import replacing
+from neurolcs.files import write_json
 from neurolcs.reports.maze import draw_maze
-from neurolcs.runs.folder import claim
+from neurolcs.runs.folder import PICTURE_FILE, SOURCE_FILE, SUMMARY_FILE, claim
 from neurolcs.runs.training import train
 from neurolcs.tracking.tracker import read_metrics
 
@@ -54,8 +53,7 @@ def run_maze(
     model.check_parameters()  # before the folder is touched
     settings = {"model": type(model).__name__, "data": maze_digest(maze), "n_steps": n_steps}
     with claim(folder, settings | model.settings(), resume=resume, overwrite=overwrite):
-        with replacing(folder / "source.json") as partial:
-            partial.write_text(json.dumps(_source(maze), indent=2))
+        write_json(folder / SOURCE_FILE, _source(maze))
         model = train(folder, model, maze, n_steps=n_steps, on_progress=on_progress)
         ambiguous = model.ambiguous_transitions().groupby(["observation", "action"])
         plan, route = plan_from_afar(maze, model)
@@ -66,9 +64,8 @@ def run_maze(
             "rules": len(model.rules_),
             "plan": plan,
         }
-        with replacing(folder / "summary.json") as partial:
-            partial.write_text(json.dumps(summary, indent=2))
-        draw_maze(maze, model, route, read_metrics(folder), folder / "summary.png")
+        write_json(folder / SUMMARY_FILE, summary)
+        draw_maze(maze, model, route, read_metrics(folder), folder / PICTURE_FILE)
     return model, summary
 
 

@@ -8,9 +8,9 @@ from neurolcs.envs.maze import Maze, Position
 from neurolcs.estimators.anticipatory import MCSL, YCSL
 from neurolcs.reports.maze_sections import ambiguity_sections, compact_section, map_section
 from neurolcs.reports.page import Page
+from neurolcs.runs.folder import SOURCE_FILE
 from neurolcs.runs.maze import maze_digest, open_maze, plan_from_afar, plan_to, recorded_maze
 from neurolcs.runs.reading import SavedRun
-from neurolcs.runs.reduction import SOURCE_FILE
 
 
 def add_world_model(page: Page, saved: SavedRun, data: Path | None) -> None:

@@ -14,11 +14,10 @@ from neurolcs.data.names import generated
 from neurolcs.data.table import Table
 from neurolcs.estimators.base import Callback
 from neurolcs.estimators.ycsae import YCSAE
-from neurolcs.files import replacing
-from neurolcs.runs.folder import claim
+from neurolcs.files import write_json
+from neurolcs.runs.folder import SOURCE_FILE, SUMMARY_FILE, claim
 from neurolcs.runs.training import train
 
-SOURCE_FILE, SUMMARY_FILE = "source.json", "summary.json"
 _SAMPLE_CELLS = 2**22
 
 
@@ -57,11 +56,6 @@ def features_of(table: Table, model: Any = None) -> Any:
     if not named:
         return table.values
     return pd.DataFrame(table.values, columns=table.feature_names, copy=False)
-
-
-def write_json(path: Path, content: dict[str, Any]) -> None:
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(content, indent=2))
 
 
 def table_digest(table: Table, with_labels: bool) -> str:

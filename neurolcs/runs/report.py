@@ -14,9 +14,9 @@ from neurolcs.reports.page import SIGNATURE, Page
 from neurolcs.reports.reconstruction import Reconstruction
 from neurolcs.reports.rules_section import rules_section
 from neurolcs.reports.text import number, plain
-from neurolcs.runs.folder import SETTINGS_FILE
+from neurolcs.runs.folder import SETTINGS_FILE, SOURCE_FILE, SUMMARY_FILE
 from neurolcs.runs.reading import SavedRun, open_run
-from neurolcs.runs.reduction import SOURCE_FILE, SUMMARY_FILE, features_of
+from neurolcs.runs.reduction import features_of
 from neurolcs.runs.sampling import read_sample
 
 REPORT_FILE = "report.html"

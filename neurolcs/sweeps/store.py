@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from neurolcs.estimators.loading import MODEL_FILE
-from neurolcs.files import PARTIAL_PREFIX
+from neurolcs.files import PARTIAL_PREFIX, write_json
 from neurolcs.runs.folder import claim, read_settings, unused_folder
-from neurolcs.runs.reduction import write_json
 from neurolcs.sweeps.plan import Run
 from neurolcs.sweeps.work import Finished
 
