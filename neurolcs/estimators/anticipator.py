@@ -72,6 +72,7 @@ class NeuralAnticipator(PredictiveModel):
         `start` is (D,) and `actions` (T,) or (T, A), giving (T, D). For n rollouts at once,
         all three have one more axis in front.
         """
+        _require_order("start", start, self._names)
         state, actions = np.asarray(as_array(start)), np.asarray(as_array(actions))
         if state.ndim == 1:
             return self.rollout(state[None], actions[None])[0]

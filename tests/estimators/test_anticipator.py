@@ -109,5 +109,7 @@ def test_named_columns_must_keep_their_order():
     model = make().partial_fit(frame, np.zeros(40), frame + 1)
     with pytest.raises(ValueError, match="in that order"):
         model.predict(frame[["y", "x"]], np.zeros(40))
+    with pytest.raises(ValueError, match="start must have the columns"):
+        model.rollout(frame[["y", "x"]], np.zeros((40, 2)))
     with pytest.raises(ValueError, match="next_observations must have the columns"):
         model.partial_fit(frame, np.zeros(40), frame[["y", "x"]])
