@@ -3,9 +3,10 @@
 import json
 import os
 import zlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
@@ -13,9 +14,11 @@ from safetensors import SafetensorError, safe_open
 
 from neurolcs import __version__
 from neurolcs.files import replacing
+from neurolcs.migrations import MIGRATIONS
 
-FORMAT_VERSION = 1
-_METADATA_KEY = "neurolcs"
+FORMAT_VERSION = len(MIGRATIONS) + 1
+_METADATA_KEY, _SAVED_NAME = "neurolcs", "saved name"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,31 @@ class ModelFile:
     parameters: dict[str, Any]
     state: dict[str, Any]
     tensors: dict[str, torch.Tensor]
+
+
+def saved_as(name: str, **options: Any) -> Any:
+    """A dataclass field with its name in model files, so that the field itself can be renamed."""
+    return field(metadata={_SAVED_NAME: name}, **options)
+
+
+def to_saved(owner: Any, prefix: str = "") -> dict[str, Any]:
+    """The `saved_as` fields of a dataclass. One that is a dataclass too adds its own fields."""
+    saved = {}
+    for entry in fields(owner):
+        if _SAVED_NAME in entry.metadata:
+            name, value = _join(prefix, entry.metadata[_SAVED_NAME]), getattr(owner, entry.name)
+            saved |= to_saved(value, name) if is_dataclass(value) else {name: value}
+    return saved
+
+
+def from_saved(kind: type[T], saved: Mapping[str, Any], prefix: str = "", **given: Any) -> T:
+    """Undo `to_saved`. `given` has the fields that are not to be read from `saved`."""
+    for entry in fields(kind):  # type: ignore[arg-type]
+        if _SAVED_NAME in entry.metadata and entry.name not in given:
+            name, inner = _join(prefix, entry.metadata[_SAVED_NAME]), entry.type
+            nested = isinstance(inner, type) and is_dataclass(inner)
+            given[entry.name] = from_saved(inner, saved, name) if nested else saved[name]  # type: ignore[arg-type]
+    return kind(**given)
 
 
 def write_model(path: str | os.PathLike[str], model: ModelFile) -> None:
@@ -46,7 +74,7 @@ def write_model(path: str | os.PathLike[str], model: ModelFile) -> None:
 
 
 def read_model(path: str | os.PathLike[str]) -> ModelFile:
-    """Read a model file onto the CPU. No code from the file is run."""
+    """Read a model file onto the CPU, in today's format. No code from the file is run."""
     Path(path).open("rb").close()  # safetensors' own OS errors leave out the path
     try:
         with safe_open(path, framework="pt") as file:
@@ -65,7 +93,16 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
         raise ValueError(f"{path} is a safetensors file, but not a neurolcs model") from None
     if not intact:
         raise ValueError(f"{path} is damaged: its checksum does not match its contents")
+    try:
+        for migrate in MIGRATIONS[header["format_version"] - 1 :]:
+            migrate(content["kind"], content["parameters"], content["state"], tensors)
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"{path} lacks a part of its format ({error!r})") from None
     return ModelFile(**content, tensors=tensors)
+
+
+def _join(prefix: str, name: str) -> str:
+    return ".".join(filter(None, (prefix, name)))
 
 
 def _checksum(content: dict[str, Any], tensors: dict[str, torch.Tensor]) -> int:
