@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from neurolcs.data.bits import noisy_bits
     from neurolcs.envs.maze import Maze
-    from neurolcs.estimators.anticipator import NeuralAnticipator
     from neurolcs.estimators.anticipatory import MCSL, YCSL
-    from neurolcs.estimators.classifier import LCSClassifier
     from neurolcs.estimators.loading import load
-    from neurolcs.estimators.together import evolve_together
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.anticipator import NeuralAnticipator
+    from neurolcs.estimators.neural.classifier import LCSClassifier
+    from neurolcs.estimators.neural.together import evolve_together
+    from neurolcs.estimators.neural.ycsae import YCSAE
     from neurolcs.sweeps.sweeping import sweep
 
 __version__ = "0.1.0"
@@ -33,13 +33,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "LCSClassifier": "estimators.classifier",
-    "NeuralAnticipator": "estimators.anticipator",
+    "LCSClassifier": "estimators.neural.classifier",
+    "NeuralAnticipator": "estimators.neural.anticipator",
     "MCSL": "estimators.anticipatory",
-    "YCSAE": "estimators.ycsae",
+    "YCSAE": "estimators.neural.ycsae",
     "YCSL": "estimators.anticipatory",
     "Maze": "envs.maze",
-    "evolve_together": "estimators.together",
+    "evolve_together": "estimators.neural.together",
     "load": "estimators.loading",
     "noisy_bits": "data.bits",
     "sweep": "sweeps.sweeping",

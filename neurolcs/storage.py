@@ -38,7 +38,7 @@ def saved_as(name: str, **options: Any) -> Any:
 
 def to_saved(owner: Any, prefix: str = "") -> dict[str, Any]:
     """The `saved_as` fields of a dataclass. One that is a dataclass too adds its own fields."""
-    saved = {}
+    saved: dict[str, Any] = {}
     for entry in fields(owner):
         if _SAVED_NAME in entry.metadata:
             name, value = _join(prefix, entry.metadata[_SAVED_NAME]), getattr(owner, entry.name)

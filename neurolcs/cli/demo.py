@@ -17,7 +17,7 @@ def demo(
 ) -> None:
     """Reduce handwritten digits, and compare with PCA."""
     from neurolcs.cli.display import print_summary, progress_bar, where_files_are
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
     from neurolcs.runs.demo import run_demo
     from neurolcs.runs.folder import PICTURE_FILE
 

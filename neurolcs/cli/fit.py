@@ -49,7 +49,7 @@ def fit(
     table = read_table(data, label=label, ignore=ignore or (), options=ReadOptions(**options))
 
     from neurolcs.cli.display import print_summary, progress_bar, where_files_are
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
     from neurolcs.runs.reduction import run_reduction
 
     shape = tuple(map(int, re.split("[x,]", image_shape))) if image_shape else table.image_shape

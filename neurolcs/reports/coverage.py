@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neurolcs.neural.rules import GENERAL
+from neurolcs.neural.engine.population import GENERAL
 from neurolcs.reports.embedding import commonest
 
 if TYPE_CHECKING:
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
 
 Floats = NDArray[np.float64]
 MAIN_RULES = 12

@@ -21,7 +21,7 @@ from neurolcs.reports.page import HALF, Picture, Section
 from neurolcs.reports.reconstruction import Reconstruction, principal_axes
 
 if TYPE_CHECKING:
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
 
 _MOST_POINTS, _NEIGHBOURS = 5000, 5
 

@@ -14,7 +14,7 @@ from neurolcs.reports.reconstruction import Reconstruction, largest, plot_errors
 from neurolcs.reports.text import number, plain
 
 if TYPE_CHECKING:
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
 
 _WORST_ROWS, _WORST_COLUMNS = 12, 3
 

@@ -15,7 +15,7 @@ from neurolcs.reports.coverage import Floats
 from neurolcs.reports.text import LITERAL
 
 if TYPE_CHECKING:
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
 
 _DECADES = 8  # that a histogram spans at most
 _SINGLE_REACH = 1000  # units; within it, float32 rounds by under 0.0001 of a unit

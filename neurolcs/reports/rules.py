@@ -11,7 +11,7 @@ from neurolcs.reports.embedding import plot_pictures
 from neurolcs.reports.text import LITERAL, number, plain
 
 if TYPE_CHECKING:
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
 
 MOST_COLUMNS = 14
 _DARKEST = 3.0  # standard deviations

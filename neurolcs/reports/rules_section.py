@@ -23,7 +23,7 @@ from neurolcs.reports.rules import MOST_COLUMNS, column_names, plot_coverage
 from neurolcs.reports.text import number, plain
 
 if TYPE_CHECKING:
-    from neurolcs.estimators.ycsae import YCSAE
+    from neurolcs.estimators.neural.ycsae import YCSAE
 
 _TELLING_COLUMNS = 3
 _ENDS = ". The last two lines show how its first hidden node changes the picture"

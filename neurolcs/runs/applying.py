@@ -7,7 +7,7 @@ from typing import Any
 from neurolcs.data.names import generated
 from neurolcs.data.tables import ReadOptions, Table, read_table
 from neurolcs.estimators.loading import MODEL_FILE, load
-from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.runs.folder import CHECKPOINT_FILE, SOURCE_FILE
 
 

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from neurolcs.data.names import generated
 from neurolcs.data.table import Table
 from neurolcs.estimators.base import Callback
-from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.reports.comparison import draw_comparison
 from neurolcs.runs.folder import PICTURE_FILE
 from neurolcs.runs.reduction import run_reduction

@@ -13,7 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 from neurolcs.data.names import generated
 from neurolcs.data.table import Table
 from neurolcs.estimators.base import Callback
-from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.files import write_json
 from neurolcs.runs.folder import SOURCE_FILE, SUMMARY_FILE, claim
 from neurolcs.runs.training import train

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from neurolcs.data.names import counted
-from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.files import replacing
 from neurolcs.reports.common_sections import curves_section, population_section, settings_section
 from neurolcs.reports.embedding_section import embedding_section

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from neurolcs.data import limits
 from neurolcs.data.names import shown
 from neurolcs.data.tables import ReadOptions, Table
-from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.reports.reconstruction import Sample
 from neurolcs.runs.applying import read_for
 from neurolcs.runs.reduction import table_digest

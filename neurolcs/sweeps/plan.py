@@ -13,7 +13,7 @@ from sklearn.base import clone
 from neurolcs import __version__
 from neurolcs.data.table import Table
 from neurolcs.estimators.checks import check_choice, check_number
-from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.runs.maze import SYSTEMS, make_model
 from neurolcs.sweeps.grid import Point
 from neurolcs.sweeps.sources import KINDS, Bits, Source, open_source

@@ -19,7 +19,7 @@ from neurolcs import YCSAE
 from neurolcs.data import limits, spool, writing
 from neurolcs.data import parquet as parquet_reader
 from neurolcs.data.tables import ReadOptions, read_table
-from neurolcs.estimators.inputs import as_table
+from neurolcs.estimators.neural.inputs import as_table
 from neurolcs.runs.reduction import features_of
 
 N = 50

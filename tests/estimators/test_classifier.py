@@ -64,7 +64,7 @@ def test_the_match_output_and_fitness_choose_who_answers():
     assert np.mean(votes.groupby("row").label.first() == model.predict(TEST)) > 0.97
 
     busiest = votes.groupby("rule").share.sum().idxmax()
-    model.rules_["error"][busiest] *= 1000
+    model._system.rules.error[busiest] *= 1000
     unfit = model.explain(TEST)
     assert unfit.share[unfit.rule == busiest].sum() < 0.7 * votes.share[votes.rule == busiest].sum()
 

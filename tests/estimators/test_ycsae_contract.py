@@ -98,7 +98,7 @@ def test_the_same_values_in_any_container_give_the_same_model(model, convert):
 
 
 def test_a_memory_map_is_read_in_place(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("neurolcs.neural.rows._CPU_RESIDENT", 0)
+    monkeypatch.setattr("neurolcs.neural.inputs.rows._CPU_RESIDENT", 0)
     np.save(tmp_path / "X.npy", X32)
     mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
     assert same(model, make().fit(mapped))

@@ -50,7 +50,7 @@ def test_the_second_device_refuses_cpu_operands(lazy_device):
 )
 @pytest.mark.usefixtures("working_views")
 def test_everything_stays_on_the_models_device(lazy_device, parameters, tmp_path, monkeypatch):
-    monkeypatch.setattr("neurolcs.neural.embedding.STEPS", 4)
+    monkeypatch.setattr("neurolcs.neural.embedding.layout.STEPS", 4)
     rows = X[:64] if "algorithm" in parameters else np.where(X[:64] == 7, np.nan, X[:64])
     common = {"n_rules": 6, "max_steps": 40, "image_shape": (8, 8), "random_state": 0}
     model = YCSAE(2, device=lazy_device, log_dir=tmp_path, **common, **parameters)

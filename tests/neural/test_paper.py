@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from neurolcs import YCSAE, evolve_together, noisy_bits
-from neurolcs.neural.draws import Draws
-from neurolcs.neural.paper import COVER_TRIES, PaperRuns, random_rules
-from neurolcs.neural.settings import Settings
-from neurolcs.neural.sigmoid import Layout
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.paper.runs import COVER_TRIES, PaperRuns, random_rules
+from neurolcs.neural.paper.sigmoid import Layout
 
 
 class DoubleDraws(Draws):

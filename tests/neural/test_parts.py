@@ -7,12 +7,11 @@ from sklearn.datasets import load_digits
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from neurolcs import YCSAE
-from neurolcs.neural import genetics
-from neurolcs.neural.covering import cover_all
-from neurolcs.neural.credit import deletion_loss
-from neurolcs.neural.draws import Draws
-from neurolcs.neural.gradient import descend
-from neurolcs.neural.niches import Pairs
+from neurolcs.neural.conditions.subspaces import descend, pca
+from neurolcs.neural.engine import operators
+from neurolcs.neural.engine.credit import deletion_loss
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import Batch, Pairs
 
 DIGITS = load_digits().data.astype(np.float32)
 
@@ -39,22 +38,23 @@ def test_encode_picks_the_matching_rule_that_reconstructs_best(model):
 def test_gradient_steps_find_the_principal_axes(device):
     draws = Draws(0, torch.device(device))
     x = draws.normal(4000, 6) * torch.tensor([1, 4, 1, 2, 1, 1], device=device) + 3
-    rules = cover_all(draws.normal(20, 6), 2, draws)
+    rules, experience = pca(draws.normal(20, 6), 2, draws)[0], torch.ones(1, device=device)
     for batch in x.split(100):
         code, ones = (batch - rules.centre) @ rules.axes[0].T, torch.ones_like(batch[:, :1])
-        rules.experience *= 0.8
-        descend(rules, Pairs(0 * ones.long(), 1), batch, code[:, None], ones)
+        experience = descend(
+            rules, 0.8 * experience, Pairs(0 * ones.long(), 1), batch, code[:, None], ones
+        )
     np.testing.assert_allclose(rules.axes[0].abs().cpu(), np.eye(6)[[1, 3]], atol=0.15)
     np.testing.assert_allclose(rules.centre.cpu(), 3, atol=0.15)
 
 
 def test_roulette_follows_its_weights_and_skips_zeros():
     weights = torch.tensor([0.0, 1.0, 0.0, 3.0, 0.0])
-    spins = genetics.roulette(weights, torch.arange(1000) / 1000)
+    spins = operators.roulette(weights, torch.arange(1000) / 1000)
     assert spins.bincount(minlength=5).tolist() == [0, 250, 0, 750, 0]
     draws = Draws(0, torch.device("cpu"))
     races = torch.stack(
-        [genetics.distinct_roulette(weights.log(), draws.uniform(5), 2) for _ in range(1000)]
+        [operators.distinct_roulette(weights.log(), draws.uniform(5), 2) for _ in range(1000)]
     )
     assert (races.sort(1).values == torch.tensor([1, 3])).all()
     assert (races[:, 0] == 3).float().mean() == pytest.approx(0.75, abs=0.04)
@@ -68,13 +68,13 @@ def test_deletion_loss_is_the_rise_in_weighted_cost():
 
 
 def test_covering_is_bounded_and_spares_the_general_rule():
-    learner = YCSAE(4, n_rules=100, random_state=0, device="cpu").fit(DIGITS[:300])._core.learner
-    before = learner.rules.centre.clone()
+    learner = YCSAE(4, n_rules=100, random_state=0, device="cpu").fit(DIGITS[:300])._system.learner
+    before = learner.rules.condition.centre.clone()
     far = 50 + torch.arange(80 * 64.0).view(80, 64).sin()
     learner.cover_rows(far, far)
-    changed = (learner.rules.centre != before).any(1)
+    changed = (learner.rules.condition.centre != before).any(1)
     assert (changed.sum(), changed[0]) == (3, False)
-    assert learner.network().match(far[:3])[:, changed].all()
+    assert learner.matcher().match(far[:3])[:, changed].all()
 
 
 class Recorder(TorchDispatchMode):
@@ -94,17 +94,17 @@ class Recorder(TorchDispatchMode):
 @pytest.mark.parametrize(("gaps", "target"), [(False, None), (True, 0.3)])
 def test_a_step_has_fixed_shapes_and_never_waits_for_the_device(gaps, target):
     model = YCSAE(4, n_rules=40, target_error=target, random_state=0, device="cpu")
-    learner = model.partial_fit(DIGITS[:200])._core.learner
+    learner = model.partial_fit(DIGITS[:200])._system.learner
     pool = torch.tensor((DIGITS - model.offset_) / model.unit_, dtype=torch.float32)
-    addresses = [tensor.data_ptr() for tensor in vars(learner.rules).values()]
+    addresses = [tensor.data_ptr() for tensor in learner.rules.tensors()]
     traces = []
     for batch in (pool[200:300], pool[300:400] * 5):
         batch = torch.where(batch > 2, torch.nan, batch) if gaps else batch
         with Recorder() as recorder:
-            learner.step(batch, pool, gaps=gaps, turnover=1.0)
+            learner.step(Batch(batch, batch[:, :0]), pool, gaps=gaps, turnover=1.0)
         traces.append(recorder.calls)
     assert traces[0] == traces[1]
     waits = {"_local_scalar_dense", "nonzero", "masked_select", "_linalg_check_errors", "equal"}
     waits |= {"index_by_mask", "index_put_by_mask", "index_put__by_mask", "lift_fresh", "_unique2"}
     assert [name for name, _ in traces[0] if name in waits] == []
-    assert addresses == [tensor.data_ptr() for tensor in vars(learner.rules).values()]
+    assert addresses == [tensor.data_ptr() for tensor in learner.rules.tensors()]

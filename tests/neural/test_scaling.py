@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
-from neurolcs.neural.rows import Table
-from neurolcs.neural.scaling import ColumnStatistics
+from neurolcs.neural.inputs.rows import Table
+from neurolcs.neural.inputs.scaling import ColumnStatistics
 
 rng = np.random.default_rng(0)
 

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX sig
 PROGRAM = f"""
 import time, torch
 from neurolcs.cli.app import main
-from neurolcs.estimators.journal import Journal
+from neurolcs.estimators.neural.journal import Journal
 from neurolcs.runs import training
 torch.set_num_threads({torch.get_num_threads()})
 training.CHECKPOINT_SECONDS, training._CHECKPOINT_SHARE = 0.25, 1

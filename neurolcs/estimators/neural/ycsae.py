@@ -1,0 +1,312 @@
+"""YCSAE, the autoencoding classifier system."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from neurolcs.estimators.base import LogDir, RandomState
+from neurolcs.estimators.checks import check_choice, check_number
+from neurolcs.estimators.neural import codes
+from neurolcs.estimators.neural.base import NeuralModel
+from neurolcs.estimators.neural.inputs import as_array, label_keys, unstream
+from neurolcs.estimators.neural.parameters import REDUCERS
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.inputs.rows import Table, gather
+from neurolcs.neural.paper.autoencoder import PUBLISHED
+from neurolcs.neural.protocols import Reducer
+from neurolcs.tracking.neural_log import log_pictures, log_projector
+
+_PROJECTOR_ROWS, _PICTURE_ROWS = 1000, 12
+
+
+class YCSAE(TransformerMixin, NeuralModel[Reducer]):
+    """A population of small I–H–(I+1) autoencoders, each gated by its extra output.
+
+    Parameters
+    ----------
+    n_components : int
+        H, the hidden nodes of a rule and the columns of `transform`.
+    n_rules : int or "auto"
+        N. "auto" keeps the model smaller than its training data.
+    scale : {"auto", "columns", "shared", "range"}
+        "columns" standardises each column; "shared" uses one unit for all, as suits pixels;
+        "auto" picks between them. "range" brings columns into [0, 1] unless all are there
+        already, and is what "auto" means in the paper's mode.
+    output : {"embedding", "niches"}
+        What `transform` gives: H dense columns, or the sparse niche code.
+    supervised : bool
+        Let `y` shape the embedding. Otherwise `y` only labels TensorBoard's projector.
+    evolve : bool
+        False switches the GA off, and nothing else.
+    target_error : float, optional
+        A share of the data's variance. Rules then evolve the fewest hidden nodes, up to H,
+        that reach it, and needless rules are shed.
+    batch_size : int or "auto"
+    max_steps : int, optional
+        The most rows that `fit` learns from. By default it stops by itself, or in the paper's
+        mode after 50 passes or 500,000 steps.
+    validation_fraction, tolerance, patience : float, float, int
+        `fit` holds out this share of the rows, and stops when their error has not fallen by
+        the share `tolerance` in `patience` rounds. It then learns from them too.
+    algorithm : {"default", "paper"}
+        See `YCSAE.paper`. "auto" below stands for the chosen algorithm's own constant.
+    ga_threshold : float
+        θ_GA, the mean wait in rows after which the GA runs in a niche.
+    mutation_rate, mutation_size : float or "auto", float
+        μ and m₀. In the default mode μ is only the first value of each rule's own rate.
+    fitness_exponent : float or "auto"
+        ν.
+    learning_rate, initial_error, initial_niche_size : float, float or "auto", float or "auto"
+        β, ε₀ and σ₀ of the paper's mode. The default mode derives its own from experience.
+    image_shape : (height, width) or (height, width, 1, 3 or 4 channels), optional
+        Log reconstructions as pictures.
+    device : str or torch.device
+        "auto" picks CUDA when present.
+    cuda_graph : bool
+        Replay the training step as a CUDA graph.
+    distributed : bool
+        Share each batch among the ranks of torch.distributed, which all pass the same data.
+    random_state : int, RandomState or Generator, optional
+    log_dir : path, optional
+        Where to write TensorBoard events and metrics.jsonl.
+
+    Attributes
+    ----------
+    n_rules_, n_steps_ : int
+    scale_mode_ : str
+    offset_, unit_ : (I,) arrays
+        Rules see (x - offset_) / unit_.
+    validation_error_ : float
+        The mean squared error of the held-out rows in those units, before they were learnt.
+    rules_ : dict of torch.Tensor
+    """
+
+    def __init__(
+        self,
+        n_components: int = 2,
+        *,
+        n_rules: int | str = "auto",
+        scale: str = "auto",
+        output: str = "embedding",
+        supervised: bool = False,
+        evolve: bool = True,
+        target_error: float | None = None,
+        batch_size: int | str = "auto",
+        max_steps: int | None = None,
+        validation_fraction: float = 0.1,
+        tolerance: float = 0.005,
+        patience: int = 2,
+        algorithm: str = "default",
+        ga_threshold: float = 25,
+        mutation_rate: float | str = "auto",
+        mutation_size: float = 0.1,
+        fitness_exponent: float | str = "auto",
+        learning_rate: float = 0.2,
+        initial_error: float | str = "auto",
+        initial_niche_size: float | str = "auto",
+        image_shape: Sequence[int] | None = None,
+        device: str | torch.device = "auto",
+        cuda_graph: bool = False,
+        distributed: bool = False,
+        random_state: RandomState = None,
+        log_dir: LogDir = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_rules = n_rules
+        self.scale = scale
+        self.output = output
+        self.supervised = supervised
+        self.evolve = evolve
+        self.target_error = target_error
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.validation_fraction = validation_fraction
+        self.tolerance = tolerance
+        self.patience = patience
+        self.algorithm = algorithm
+        self.ga_threshold = ga_threshold
+        self.mutation_rate = mutation_rate
+        self.mutation_size = mutation_size
+        self.fitness_exponent = fitness_exponent
+        self.learning_rate = learning_rate
+        self.initial_error = initial_error
+        self.initial_niche_size = initial_niche_size
+        self.image_shape = image_shape
+        self.device = device
+        self.cuda_graph = cuda_graph
+        self.distributed = distributed
+        self.random_state = random_state
+        self.log_dir = log_dir
+
+    @classmethod
+    def paper(cls, n_components: int = 5, **changes: Any) -> Self:
+        """The published algorithm and constants, with any `changes`. It takes one step a row."""
+        return cls(**{**PUBLISHED, "algorithm": "paper", "n_components": n_components, **changes})
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
+        X, y = unstream(X, y)  # an iterator can be read only once
+        return self.fit(X, y, **options).transform(X)
+
+    def transform(self, X: Any) -> Any:
+        """(n, H) coordinates that all rules share, or with output="niches", (n, N(H + 1))."""
+        table = self._table(X)
+        check_choice("output", self.output, ("embedding", "niches"))
+        if self.output == "niches":
+            return codes.niche_matrix(self._system, self._batches(table))
+        return self._map(table, lambda x: self._widen(self._system.embed(x)))
+
+    def inverse_transform(self, X: Any) -> NDArray[Any]:
+        """(n, I) rows in their original units, from what `transform` gave."""
+        check_is_fitted(self)
+        if self.output == "niches":
+            return self.decode(*codes.strongest_rule(self._system, X))
+        points = codes.check_codes("X", X, self._system.settings.n_components)
+        return self._unscale(self._system.invert, points)
+
+    def encode(self, X: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
+        """(n,) the matching rule that reconstructs each row best, and (n, H) its hidden layer."""
+
+        def rule_and_code(x: torch.Tensor) -> torch.Tensor:
+            best = self._system.best(x)  # a rule's number is exact in float32
+            return torch.cat([best.rule.to(x.dtype), self._widen(best.code[:, 0])], 1)
+
+        both = self._map(self._table(X), rule_and_code)
+        return both[:, 0].astype(np.int64), both[:, 1:].copy()
+
+    def decode(self, rule: Any, code: Any) -> NDArray[Any]:
+        """(n, I) rows in their original units, from what `encode` gave."""
+        check_is_fitted(self)
+        code = codes.check_codes("code", code, self._system.settings.n_components)
+        rule = codes.check_rules(rule, len(code), self.n_rules_)
+        return self._unscale(self._system.decode, rule, code)
+
+    def realign(self, X: Any, y: Any = None) -> Self:
+        """Lay the embedding out afresh on `X`, as after a long stream. The rules don't change."""
+        X, y = unstream(X, y)
+        table = self._table(X)
+        self._system.realign(self._rows(table, self._targets(y, table)))
+        return self
+
+    def impute(self, X: Any) -> NDArray[Any]:
+        """(n, I): `X` with its missing values filled in, and the others as they were."""
+        table = self._table(X)
+
+        def filled() -> Iterator[NDArray[Any]]:
+            for block, x in zip(self._blocks(table), self._batches(table), strict=True):
+                guess = self._system.complete(x).cpu().numpy()
+                yield np.where(np.isnan(block), self._scaling.undo(guess), block).astype(
+                    guess.dtype
+                )
+
+        return gather(filled(), table.n_rows)
+
+    def score_samples(self, X: Any) -> NDArray[Any]:
+        """(n,): higher for more typical rows."""
+        return self._map(self._table(X), lambda x: self._system.typicality(x))
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the mean squared error of `decode(*encode(X))` on observed cells, in X's units."""
+        table = self._table(X)
+        total, count = 0.0, 0
+        for x in self._batches(table):
+            best = self._system.best(x)
+            error = (self._system.decode(best.rule[:, 0], best.code[:, 0]) - x).square()
+            total += float(error.nansum(0).cpu().numpy() @ self._scaling.unit**2)
+            count += int((~x.isnan()).sum())
+        return -total / max(count, 1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """ycsae0, ycsae1, ...; or for the niche code, rule0_node0, ..., rule0, rule1_node0, ..."""
+        check_is_fitted(self)
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks them
+        nodes = range(self._system.settings.n_components)
+        if self.output == "niches":
+            endings = [*(f"_node{node}" for node in nodes), ""]
+            names = [f"rule{rule}{end}" for rule in range(self.n_rules_) for end in endings]
+        else:
+            names = [f"ycsae{node}" for node in nodes]
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = (
+            self.algorithm not in REDUCERS or REDUCERS[self.algorithm].takes_gaps
+        )
+        tags.target_tags.required = self.supervised is True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def check_parameters(self, n_features: int) -> Settings:
+        if (shape := self.image_shape) is not None:
+            sides = list(shape) if isinstance(shape, tuple | list) else []
+            for side in sides:
+                check_number("each side of image_shape", side, 1, integer=True)
+            channels = sides[2:] in ([], [1], [3], [4])
+            if len(sides) < 2 or not channels or math.prod(sides) != n_features:
+                raise ValueError(
+                    "image_shape must be (height, width) or (height, width, channels), with "
+                    f"{n_features:,} values in all; got {shape!r}"
+                )
+        return super().check_parameters(n_features)
+
+    def _chosen_algorithm(self) -> str:
+        return self.algorithm
+
+    def _system_class(self, algorithm: str) -> type[Reducer]:
+        return REDUCERS[algorithm]
+
+    def _scale_mode(self) -> str:
+        if self.scale != "auto":
+            return self.scale
+        return REDUCERS[self.algorithm].automatic.get(
+            "scale", "shared" if self.image_shape else "auto"
+        )
+
+    def _targets(self, y: Any, table: Table) -> NDArray[Any] | None:
+        return label_keys(y, table.n_rows) if self.supervised else None
+
+    def _widen(self, code: torch.Tensor) -> torch.Tensor:
+        """A table of I columns needs no more than I hidden nodes. The others are zero."""
+        return torch.nn.functional.pad(
+            code, (0, self._system.settings.n_components - code.shape[1])
+        )
+
+    def _unscale(self, function: Any, *arrays: NDArray[Any]) -> NDArray[Any]:
+        size = max(1, 2**20 // max(self.n_features_in_, self.n_rules_))
+
+        def blocks() -> Iterator[NDArray[Any]]:
+            for start in range(0, len(arrays[0]), size):
+                parts = [torch.tensor(array[start : start + size]) for array in arrays]
+                rows = (
+                    function(*(part.to(self._system.draws.device) for part in parts)).cpu().numpy()
+                )
+                yield self._scaling.undo(rows).astype(rows.dtype, copy=False)
+
+        return gather(blocks(), len(arrays[0]))
+
+    def _log_pictures(self, table: Table, y: Any, final: bool) -> None:
+        if self._tracker is None or not (final or self.image_shape):
+            return
+        count = min(table.n_rows, _PROJECTOR_ROWS if final else _PICTURE_ROWS)
+        index = np.linspace(0, table.n_rows - 1, count).astype(int)
+        x = torch.from_numpy(self._scaling.apply(table.read(index))).float()
+        x = x.to(self._system.draws.device)
+        best = self._system.best(x)
+        if final:
+            labels = np.asarray(as_array(y), dtype=object)
+            known = labels[index].tolist() if labels.shape[:1] == (table.n_rows,) else None
+            log_projector(
+                self._tracker, self.n_steps_, self._system.embed(x), best.rule[:, 0], known
+            )
+        if self.image_shape:
+            shown = slice(None, None, math.ceil(count / _PICTURE_ROWS))
+            outputs = self._system.decode(best.rule[shown, 0], best.code[shown, 0]).cpu().numpy()
+            rows = torch.from_numpy(table.read(index[shown]))
+            pictures = torch.from_numpy(self._scaling.undo(outputs))
+            log_pictures(self._tracker, self.n_steps_, rows, pictures, self.image_shape)

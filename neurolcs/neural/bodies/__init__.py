@@ -1,0 +1,1 @@
+"""Bodies say what a rule answers. `base` declares them."""

@@ -1,0 +1,1 @@
+"""Conditions say which rows a rule answers for. `base` declares them."""

@@ -1,0 +1,1 @@
+"""Fitting the work to the hardware."""

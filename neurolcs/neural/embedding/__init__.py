@@ -1,0 +1,1 @@
+"""The default autoencoder, and the one coordinate system that its rules share."""

@@ -1,0 +1,121 @@
+"""Aligning the rules' own axes: learning one linear map from the niche code to H dimensions."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding, embedding_bag
+
+from neurolcs.neural.embedding.niche_code import NicheCode
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import Pairs, blend
+
+CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
+REPULSION = 3.0
+LABEL_WEIGHT = 40.0
+MOST_CLASSES = 2000
+_BINS = 10  # a continuous label counts as this many classes
+
+
+@dataclass
+class Goals:
+    """What the embedding of B sample rows should do. Each part is optional."""
+
+    neighbours: Tensor | None = None  #: (B, M) keep these near, and the other rows away
+    labels: Tensor | None = None  #: (B,) int64 classes to separate, -1 where unknown
+    places: Tensor | None = None  #: (B, H) stay at these
+    hold: Tensor | None = None  #: (B, 1) how firmly to stay
+
+
+def class_indices(keys: Tensor | None) -> Tensor | None:
+    """(B,) classes from 0 and -1 for NaN, or None if none is known. Measurements are binned."""
+    if keys is None or keys.isnan().all():
+        return None
+    known = keys[~keys.isnan()]
+    edges = known.unique()
+    many = len(edges) > min(MOST_CLASSES, max(100, len(known) // 3))
+    if len(edges) > _BINS and (many or bool((edges % 1 > 0).any())):
+        edges = known.sort().values[
+            torch.arange(1, _BINS, device=keys.device) * len(known) // _BINS
+        ]
+    return torch.where(keys.isnan(), -1, torch.searchsorted(edges, keys.nan_to_num(0.0)))
+
+
+def align(
+    maps: Tensor, step_size: Tensor, code: NicheCode, goals: Goals, steps: int, draws: Draws
+) -> None:
+    """Train `maps`, (N, H + 1, H), in place, by full-batch Adam with `step_size`, (N, H + 1)."""
+    table, step_size = maps.view(-1, maps.shape[2]), step_size.reshape(-1, 1)
+    columns, values = code.columns(), code.values()
+    pairs = Pairs(columns, len(table))
+    grouped = values.flatten()[pairs.order]
+    optimiser = _Adam(table)
+    classes = None if goals.labels is None else _Classes(goals.labels, code.times(maps))
+    for step in range(steps):
+        done = step / steps
+        z = blend(table, columns, values)
+        gradient = torch.zeros_like(z)
+        if goals.neighbours is not None:
+            # Wide neighbourhoods and weak repulsion first: clusters form before they separate.
+            progress = 1.0 if goals.places is not None else (step + 1) / steps
+            widest = goals.neighbours.shape[1]
+            reach = round(widest + (min(CLOSEST, widest) - widest) * progress)
+            gradient += _attraction(z, goals.neighbours[:, draws.permutation(reach)[:3]])
+            gradient -= REPULSION * progress * _repulsion(z, z[draws.integers(len(z), 64)])
+        if goals.places is not None and goals.hold is not None:
+            gradient += goals.hold * (z - goals.places)
+        if classes is not None:
+            gradient += LABEL_WEIGHT * classes.gradient(z, 0.4 * (1 - done))
+        pulled = embedding_bag(
+            pairs.row, gradient, pairs.starts, mode="sum", per_sample_weights=grouped
+        )
+        optimiser.step(pulled, step_size * (1 - done))
+
+
+def _attraction(z: Tensor, neighbours: Tensor) -> Tensor:
+    """The gradient of log(1 + distance²) between rows and their neighbours, at both ends."""
+    offset = z[:, None] - embedding(neighbours, z)
+    offset /= (1 + offset.square().sum(2, keepdim=True)) * (2 * neighbours.shape[1])
+    return offset.sum(1).index_add_(0, neighbours.flatten(), offset.flatten(0, 1), alpha=-1)
+
+
+def _repulsion(z: Tensor, others: Tensor) -> Tensor:
+    """t-SNE's repulsive force, estimated from a few `others`."""
+    kernel = torch.addmm(1 + others.square().sum(1), z, others.T, alpha=-2)
+    kernel.add_(z.square().sum(1, keepdim=True)).clamp_min_(1.0).reciprocal_()
+    total = kernel.sum() / len(z)
+    kernel.square_()
+    return (kernel.sum(1, keepdim=True) * z - kernel @ others) / total
+
+
+class _Classes:
+    """Cross-entropy with a softmax over distances to one learnt point for each class."""
+
+    def __init__(self, labels: Tensor, z: Tensor) -> None:
+        classes = torch.arange(int(labels.max()) + 1, device=z.device)
+        self.truth = (labels[:, None] == classes).float()
+        self.known = self.truth.sum(1, keepdim=True)
+        self.points = self.truth.T @ z / self.truth.sum(0).clamp_min(1)[:, None]
+        self.optimiser = _Adam(self.points)
+
+    def gradient(self, z: Tensor, step_size: float) -> Tensor:
+        logits = torch.addmm(self.points.square().sum(1), z, self.points.T, beta=-0.5)
+        logits = (logits - logits.amax(1, keepdim=True)).clamp_min(-30)  # denormals are slow
+        excess = logits.softmax(1) * self.known - self.truth
+        gradient = excess @ self.points
+        self.optimiser.step(excess.T @ z - excess.sum(0)[:, None] * self.points, step_size)
+        return gradient
+
+
+class _Adam:
+    """Adam with a step size per row. Importing torch's own takes longer than an alignment."""
+
+    def __init__(self, weights: Tensor) -> None:
+        self.weights, self.count = weights, 0
+        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
+
+    def step(self, gradient: Tensor, size: Tensor | float) -> None:
+        self.count += 1
+        self.mean.lerp_(gradient, 0.2 / (1 - 0.8**self.count))
+        self.square.lerp_(gradient.square(), 0.05 / (1 - 0.95**self.count))
+        self.weights -= size * self.mean / (self.square.sqrt() + 1e-3)

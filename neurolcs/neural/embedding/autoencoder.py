@@ -1,0 +1,152 @@
+"""The default mode's `Reducer`: linear autoencoders, and the embedding that they share."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from neurolcs.neural.bodies.linear import LINEAR_RULES, LinearAutoencoder
+from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
+from neurolcs.neural.conditions.region import Region
+from neurolcs.neural.devices import distributed
+from neurolcs.neural.embedding.alignment import Goals, class_indices
+from neurolcs.neural.embedding.layout import Embedding
+from neurolcs.neural.embedding.niche_code import NicheCode
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.learner import Learner
+from neurolcs.neural.engine.niches import Niches
+from neurolcs.neural.engine.population import Rules
+from neurolcs.neural.engine.schedule import Schedule, Stage
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.engine.system import Engine
+from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.protocols import NicheModels
+from neurolcs.storage import from_saved, to_saved
+
+_WATCHED_ROWS = 256  # drift is judged on about this many recent rows
+_DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value, and over the live
+
+
+class Autoencoder(Engine[Region, LinearAutoencoder]):
+    """While a stream goes on, the embedding keeps a copy of the rules that it was aligned on.
+
+    So its coordinates do not move at all until the data does. Only then is it carried over to
+    the live rules.
+    """
+
+    kind = LINEAR_RULES
+    automatic: ClassVar[Mapping[str, Any]] = {"mutation_rate": 0.7, "fitness_exponent": 1.0}
+    takes_gaps: ClassVar[bool] = True
+
+    def __init__(self, learner: Learner[Region, LinearAutoencoder], stage: Stage | None) -> None:
+        super().__init__(learner, stage)
+        self.embedding = Embedding.pca(learner.rules.condition)  # until the rules are aligned
+        #: that copy, once the live rules have moved on
+        self.aligned: Rules[Region, LinearAutoencoder] | None = None
+        self.recent = [0.0, 0.0]  #: the running error of the aligned rules and of the live
+
+    @property
+    def is_pca(self) -> bool:
+        return self.embedding.is_linear
+
+    def complete(self, x: Tensor) -> Tensor:
+        return self.matcher(x.dtype).complete_where_needed(x)
+
+    def best(self, x: Tensor) -> Niches:
+        return self.matcher(x.dtype).best(x)
+
+    def decode(self, rule: Tensor, code: Tensor) -> Tensor:
+        network = self.matcher(code.dtype)
+        return network.decode(rule[:, None], code[:, None, : network.n_hidden])
+
+    def embed(self, x: Tensor) -> Tensor:
+        network = self.matcher(x.dtype, self.aligned)
+        return self.embedding.embed(network, network.complete_where_needed(x))
+
+    def invert(self, z: Tensor) -> Tensor:
+        return self.embedding.invert(self.matcher(z.dtype, self.aligned), z)
+
+    def niche_code(self, x: Tensor) -> NicheCode:
+        return NicheCode.of(self.matcher(x.dtype), self.complete(x))
+
+    def code_units(self) -> Tensor:
+        """(N,): the length that counts as 1 in each rule's block of the niche code."""
+        return self.rules.condition.radius(self.rules)
+
+    def typicality(self, x: Tensor) -> Tensor:
+        """Minus the log of the least cost: a rule's plane runs on past its rows, so distance
+        along it counts too."""
+        return -self.matcher(x.dtype).rank(self.complete(x), 1, LOCALITY_IN_DOUBT).cost[:, 0].log()
+
+    def niche_models(self) -> NicheModels:
+        region = self.rules.condition
+        along = torch.einsum("nh,nhi->ni", region.spread, region.axes.square())
+        variance = along + self.rules.error[:, None] / self.n_outputs
+        return NicheModels(region.centre, variance, region.spread[:, 0].sqrt())
+
+    def realign(self, rows: Rows) -> None:
+        sample = self._shuffle(rows)[1]
+        self._align(self.complete(rows.take(sample)), rows.targets_at(sample))
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        state, tensors = super().export()
+        tensors |= to_saved(self.aligned, "aligned") if self.aligned else {}
+        return state | {"recent": self.recent}, tensors | to_saved(self.embedding, "embedding")
+
+    @classmethod
+    def restore(
+        cls, state: dict[str, Any], tensors: dict[str, Tensor], settings: Settings, draws: Draws
+    ) -> Self:
+        tensors = {name: tensor.to(draws.device) for name, tensor in tensors.items()}
+        system = super().restore(state, tensors, settings, draws)
+        system.embedding = from_saved(Embedding, tensors, "embedding")
+        system.aligned = (
+            cls.kind.restore(tensors, "aligned") if "aligned.error" in tensors else None
+        )
+        system.recent = list(state["recent"])
+        return system
+
+    def _finish(self, schedule: Schedule) -> Tensor:
+        x = super()._finish(schedule)
+        self._align(x, schedule.rows.targets_at(schedule.sample))
+        return x
+
+    def _align(self, x: Tensor, labels: Tensor | None) -> None:
+        self.embedding = Embedding.fit(self.matcher(x.dtype), x, class_indices(labels), self.draws)
+        self.aligned = None
+        if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
+            distributed.adopt_first(*vars(self.embedding).values())
+
+    def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
+        x = self._pool(rows, sample)
+        if self.embedding.is_linear:
+            before = self.rules.condition.take(0 * order[:1])
+            self._pass(rows, order, x)
+            self.embedding = self.embedding.follow(before, self.rules.condition)
+            return
+        if self.aligned is None:
+            self.aligned = self.rules.to(x.device)
+            self._matchers.clear()
+        usual = float(self.learner.context.held_out_error)
+        for place, rules in enumerate((self.aligned, None)):
+            error = self.matcher(x.dtype, rules).rank(x[:_WATCHED_ROWS], 1).error
+            seen = float(error.clamp_max(20 * usual).mean())  # an outlier is no drift
+            self.recent[place] += (seen - self.recent[place]) * len(error) / _WATCHED_ROWS
+        self._pass(rows, order, x)
+        if self.recent[0] > max(_DRIFTED * usual, _ADAPTED * self.recent[1]):
+            labels = rows.targets_at(sample)
+            self._carry_over(self.matcher(x.dtype, self.aligned), x, labels, usual)
+
+    def _carry_over(self, old: Network, x: Tensor, labels: Tensor | None, usual: float) -> None:
+        """Align the live rules so that rows the `old` ones knew keep their places."""
+        live = self.matcher(x.dtype)
+        count = min(4 * live.n_rules, 2048)
+        x = torch.cat([x, old.draw_rows(count, self.draws), live.draw_rows(count, self.draws)])
+        known = (_DRIFTED * usual / old.rank(x, 1).error).clamp(0.2, 1.0) ** 4
+        labels = None if labels is None else pad(labels, (0, len(x) - len(labels)), value=torch.nan)
+        goals = Goals(labels=class_indices(labels), places=self.embedding.embed(old, x), hold=known)
+        self.embedding = self.embedding.follow(old.region, live.region)
+        self.embedding.refine(live, x, goals, self.draws)
+        self.aligned, self.recent[0] = None, self.recent[1]

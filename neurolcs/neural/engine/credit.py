@@ -1,0 +1,60 @@
+"""Credit: the running estimates that the GA selects and deletes by."""
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.engine.niches import Lesson
+from neurolcs.neural.engine.population import TINY, AnyRules
+
+#: each count of a training step, as logs name them
+COUNTS = ("rows", "error", "match_set_size", "unmatched", "offspring", "covers")
+
+
+def rank_weights(k: int, reach: float, device: torch.device) -> Tensor:
+    """(k,): how much of a row each of its k best matching rules learns from. They sum to 1.
+
+    The weight falls by a factor of e over `reach` places. Ranks have no units. Sharing a row is
+    also what keeps a rule with few rows of its own from overfitting them.
+    """
+    return (torch.arange(k, device=device, dtype=torch.float32) / -reach).softmax(0)
+
+
+def assign_credit(rules: AnyRules, lesson: Lesson, loss: Tensor, rate: Tensor) -> Tensor:
+    """Update the rules' estimates in place, by the Widrow–Hoff rule. Returns (N,): the weight
+    of the rows that each rule took.
+
+    `loss` is (B, K), as the lesson's learners are. Error and niche size move by the batch's share
+    of a rule's experience; usefulness moves by `rate`, so it fades in rules that get no rows.
+    """
+    pairs, weight, niches = lesson.pairs, lesson.weight, lesson.learners
+    mass = pairs.total(weight)
+    total = (rules.experience + mass).clamp_min(TINY)
+    sizes = niches.match_set_size[:, None]
+    for estimate, observed in ((rules.error, niches.error), (rules.niche_size, sizes)):
+        estimate += (pairs.total(weight * observed) - mass * estimate) / total
+    rules.usefulness.lerp_(pairs.total(loss) / len(loss), rate)
+    return mass
+
+
+def deletion_loss(cost: Tensor, matches: Tensor, weight: Tensor) -> Tensor:
+    """(B, K): what a row would lose without each of its K best rules, from (B, K + 1) costs.
+
+    Without a rule, each one ranked after it moves up a place.
+    """
+    cost = torch.where(matches, cost, 2 * (cost * matches).amax(1, keepdim=True))
+    gaps = cost.diff(dim=1).clamp_min(0) * weight
+    k = gaps.shape[1]
+    return gaps @ gaps.new_ones(k, k).tril()
+
+
+def widrow_hoff_run(rate: Tensor, *estimates: tuple[Tensor, Tensor]) -> None:
+    """Apply T successive updates in place to each (estimate, observed) pair.
+
+    `rate` is (R, T, N), latest first, and a zero skips an update. An estimate is (R N,), and
+    what it observed broadcasts to (R, T, N).
+    """
+    weight, kept = torch.empty_like(rate), rate.new_ones(len(rate), rate.shape[2])
+    for this, out in zip(rate.unbind(1), weight.unbind(1), strict=True):
+        kept -= torch.mul(this, kept, out=out)
+    for estimate, observed in estimates:
+        estimate.mul_(kept.flatten()).add_((weight * observed).sum(1).flatten())

@@ -1,0 +1,83 @@
+"""The default mode's niche GA: trigger, select, vary, replace, all with fixed shapes."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.engine import operators
+from neurolcs.neural.engine.niches import Niches
+from neurolcs.neural.engine.population import GENERAL, TINY, AnyRules
+from neurolcs.neural.engine.settings import Context
+
+MARGIN = 0.4  #: an offspring only replaces a rule less useful than this share of its parent
+_MOST_REPLACED = 0.25  # of the population in one step, since offspring don't see each other
+_DELETION_PRESSURE = 8  # higher deletes the least useful rule more surely, and explores less
+
+
+@dataclass
+class Births:
+    """G places for offspring, of which `chosen` are used."""
+
+    row: Tensor  #: (G,) the batch row whose niche the GA ran in
+    parent: Tensor  #: (G,)
+    slot: Tensor  #: (G,) distinct
+    chosen: Tensor  #: (G,) bool
+
+
+def breed(
+    rules: AnyRules, niches: Niches, x: Tensor, pool: Tensor, share: float, context: Context
+) -> Tensor:
+    """Run the GA in the `niches` of the rows `x`, and return how many offspring went in.
+
+    An offspring first adapts its own mutation rate, which then sets how much it varies.
+    """
+    births = choose_births(rules, niches, share, context)
+    offspring = rules.take(births.parent)
+    normal = context.draws.normal(len(offspring))
+    offspring.mutation_rate = operators.self_adapt(offspring.mutation_rate, normal)
+    offspring.condition.vary(offspring, x[births.row], pool, len(rules), context)
+    offspring.body.vary(offspring, rules, context)
+    upkeep = offspring.body.upkeep(offspring, len(rules), context)
+    if upkeep is not None:
+        births.chosen &= MARGIN * offspring.usefulness > upkeep
+    rules.replace(births.slot, offspring, births.chosen)
+    rules.body.prune(rules, len(x), context)
+    return births.chosen.sum()
+
+
+def choose_births(rules: AnyRules, niches: Niches, share: float, context: Context) -> Births:
+    """Pick niches that are due, by their error; parents, by fitness; and the rules to replace.
+
+    At most `share` of the population is replaced.
+    """
+    n_rows, now = len(niches.rule), context.now
+    settings, draws = context.settings, context.draws
+    expected = min(share, _MOST_REPLACED) * len(rules)
+    count = min(math.ceil(expected), n_rows)
+
+    ages = (now - rules.timestamp[niches.rule]) * niches.matches
+    due = operators.is_due(ages.sum(1), niches.matches.sum(1), settings.ga_threshold)
+    need = torch.where(due, niches.error[:, 0].log(), -torch.inf)
+    row = operators.distinct_roulette(need, draws.uniform(n_rows), count)
+    niche, members = niches.rule[row], niches.matches[row]
+    fired = due[row] & (draws.uniform(count) * count < expected)
+    stamps = torch.where(members & fired[:, None], now, 0)
+    rules.timestamp.scatter_reduce_(0, niche.flatten(), stamps.flatten(), "amax")
+
+    # Fitness is error ** -ν. The wheel normalises it, so the data's units cancel.
+    log_fitness = -settings.fitness_exponent * (rules.error[niche] + TINY).log()
+    fitness = torch.where(members, log_fitness, -1e30).softmax(1)
+    parent = niche.gather(1, operators.roulette(fitness, draws.uniform(count, 1)))[:, 0]
+
+    slot = choose_victims(rules, count, context)
+    worthwhile = rules.usefulness[slot] < MARGIN * rules.usefulness[parent]
+    return Births(row, parent, slot, fired & worthwhile & (slot != GENERAL))
+
+
+def choose_victims(rules: AnyRules, count: int, context: Context) -> Tensor:
+    """`count` distinct rules, by a roulette that strongly favours those whose niche is crowded."""
+    log_weights = -_DELETION_PRESSURE * (rules.usefulness + TINY).log()
+    log_weights[: GENERAL + 1].fill_(-torch.inf)
+    return operators.distinct_roulette(log_weights, context.draws.uniform(len(rules)), count)

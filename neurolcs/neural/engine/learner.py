@@ -1,0 +1,140 @@
+"""One training step for any kind of rule: match, assign credit, learn, evolve."""
+
+import math
+from functools import partial
+from typing import Any, Generic, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from neurolcs.neural.conditions.base import Matcher
+from neurolcs.neural.devices.distributed import rank_in_shares
+from neurolcs.neural.engine import credit, ga
+from neurolcs.neural.engine.niches import Batch, Lesson, Niches, Pairs
+from neurolcs.neural.engine.population import GENERAL, B, C, RuleKind, Rules
+from neurolcs.neural.engine.settings import Context
+
+_GENERAL_ROWS = 2048  # that the first general rule is made from
+_TUNING_ROWS = 96  # that the conditions are tuned on at each step: more cost time
+_MOST_COVERED = 0.02  # of the population at once, so that outliers can't replace it
+
+
+class Learner(Generic[C, B]):
+    """A population and the state of its training."""
+
+    def __init__(self, rules: Rules[C, B], context: Context) -> None:
+        self.rules, self.context = rules, context
+
+    @classmethod
+    def cover(cls, kind: RuleKind[C, B], pool: Batch, n_rules: int, context: Context) -> Self:
+        """Start with the general rule, and a rule covering each of the first rows of `pool`."""
+        x = pool.x
+        rules = Rules.untried(*kind.condition.cover_all(x[:_GENERAL_ROWS], context))
+        if n_rules > 1:
+            seeds = x[torch.arange(n_rules - 1, device=x.device) % len(x)]
+            covering = Rules.untried(*kind.condition.cover(seeds, x, n_rules, context))
+            rules = rules.followed_by(covering)
+        rules.experience.fill_(len(x) / n_rules / 2)
+        rules.experience[: GENERAL + 1].fill_(len(x))
+        rules.niche_size.fill_(n_rules / 2)
+        rules.mutation_rate.fill_(context.settings.mutation_rate)
+        rules.timestamp.fill_(context.horizon // 2)  # the GA waits until usefulness means something
+        rules.condition.tune(rules, x[-128:], context)
+        rules.body = kind.body.start(rules, pool, context)
+        return cls(rules, context)
+
+    def matcher(self, dtype: torch.dtype = torch.float32) -> Matcher:
+        return self.rules.condition.matcher(self.rules, self.context.settings, dtype)
+
+    def step(
+        self, batch: Batch, pool: Tensor, *, gaps: bool, turnover: float
+    ) -> tuple[Tensor, Tensor]:
+        """Learn from `batch`. Returns (B,) bool: the rows that no rule matched; and the step's
+        `credit.COUNTS`. It changes tensors in place, with fixed shapes.
+
+        `gaps` says that the rows may hold NaN. Offspring take their neighbourhoods from `pool`,
+        and replace at most the share `turnover` of the population in a horizon.
+        """
+        rules, context, matcher = self.rules, self.context, self.matcher()
+        x = matcher.complete(batch.x) if gaps else batch.x
+        lesson = self._share_out(matcher, batch, x)
+        loss, error = rules.body.appraise(rules, matcher, lesson, gaps, context.settings)
+
+        rules.experience *= (-len(x) / context.memory).exp()
+        context.now += len(x)
+        # The batch's weight in a running mean over the horizon, unbiased from the first step.
+        elapsed = -(context.now.float() / -context.horizon).expm1()
+        rate = (-math.expm1(-len(x) / context.horizon) / elapsed).clamp_max(1)
+        mass = credit.assign_credit(rules, lesson, pad(loss, (0, 1)), rate)
+        rules.condition.learn(rules, lesson)
+        rules.body.learn(rules, lesson, context)
+        rules.experience += mass
+
+        births = none = x.new_zeros(())
+        if context.settings.evolve and turnover and len(rules) > 1:
+            niches = lesson.ranked.first(lesson.weight.shape[1] - 1)
+            births = ga.breed(rules, niches, x, pool, turnover * len(x) / context.horizon, context)
+        rules.body.conclude()
+        rules.specificity.lerp_(rules.condition.tune(rules, x[:_TUNING_ROWS], context), rate)
+
+        unmatched, sizes = lesson.ranked.match_set_size == 0, lesson.learners.match_set_size
+        counts = none + len(x), error.sum(), sizes.sum(), unmatched.sum(), births, none
+        return unmatched, torch.stack([count.float() for count in counts])
+
+    def cover_rows(self, x: Tensor, pool: Tensor) -> int:
+        """Cover the first few of the unmatched rows `x`, in place of the least useful rules.
+
+        Returns how many were covered.
+        """
+        rules, context = self.rules, self.context
+        x = x[: min(len(rules) - 1, int(_MOST_COVERED * len(rules)) + 1)].nan_to_num(0.0)
+        if len(x) == 0:
+            return 0
+        new: Rules[C, Any] = Rules.untried(*rules.condition.cover(x, pool, len(rules), context))
+        new.mutation_rate.fill_(context.settings.mutation_rate)
+        new.timestamp += context.now
+        new.usefulness += rules.usefulness.mean()
+        rules.condition.adopt(rules, new, x, context)
+        rules.replace(ga.choose_victims(rules, len(x), context), new)
+        return len(x)
+
+    def settle(self, x: Tensor, weights: Tensor | None) -> None:
+        """End a fit on a sample `x` of its rows."""
+        rules = self.rules
+        rules.body.settle(rules, x, weights, self.context)
+        rules.specificity.copy_(rules.condition.tune(rules, x[:512], self.context))
+
+    def drop_shed(self) -> None:
+        """Remove the rules that were shed, so that the rest are numbered without gaps."""
+        living = self.rules.condition.living(self.rules).nonzero()[:, 0]
+        if len(living) < len(self.rules):
+            self.rules = self.rules.take(living)
+
+    def restore_places(self, capacity: int) -> None:
+        """Give the GA back the empty places up to `capacity`."""
+        count = len(self.rules)
+        if capacity > count:
+            places = torch.arange(capacity, device=self.context.draws.device)
+            self.rules = self.rules.take(places.clamp_max(count - 1))
+            self.rules.usefulness[count:] = 0
+            self.rules.condition.vacate(slice(count, None))
+
+    def _share_out(self, matcher: Matcher, batch: Batch, x: Tensor) -> Lesson:
+        """Each row teaches its best matching rules, by their rank, and the general rule in full."""
+        body, settings = self.rules.body, self.context.settings
+        rank = partial(matcher.rank_learners, k=body.niche + 1)
+        ranked = rank_in_shares(rank, x) if settings.distributed else rank(x)
+        niches = ranked.first(ranked.rule.shape[1] - 1)
+        code, cost = matcher.general(x)
+        learners = Niches(
+            rule=pad(niches.rule, (0, 1), value=GENERAL),
+            code=torch.cat([niches.code, code[:, None]], 1),
+            error=torch.cat([niches.error, cost[:, None]], 1),
+            cost=torch.cat([niches.cost, cost[:, None]], 1),
+            matches=pad(niches.matches, (0, 1), value=True),
+            match_set_size=niches.match_set_size + 1,
+        )
+        shares = credit.rank_weights(niches.rule.shape[1], body.sharing(settings), x.device)
+        weight = pad(shares * niches.matches, (0, 1), value=1.0)
+        return Lesson(batch, x, ranked, learners, weight, Pairs(learners.rule, len(self.rules)), x)

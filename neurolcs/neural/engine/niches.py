@@ -1,0 +1,82 @@
+"""Which rules answer for which rows, and sums over those pairs in either direction."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from neurolcs.neural.devices.blocks import in_blocks
+
+
+@dataclass
+class Niches:
+    """For each of B rows, its K best matching rules, best first."""
+
+    rule: Tensor  #: (B, K) int64
+    code: Tensor  #: (B, K, H) hidden activations; H is 0 for a condition without hidden nodes
+    error: Tensor  #: (B, K) squared error, summed over the outputs
+    cost: Tensor  #: (B, K) what they were ranked by
+    matches: Tensor  #: (B, K) bool, False in the places that too small a match set leaves over
+    match_set_size: Tensor  #: (B,)
+
+    def first(self, k: int) -> "Niches":
+        return Niches(**{n: t[:, :k] if t.ndim > 1 else t for n, t in vars(self).items()})
+
+    @staticmethod
+    def by_blocks(rank: Callable[[Tensor], "Niches"], x: Tensor, size: int) -> "Niches":
+        """`rank(x)`, `size` rows at a time."""
+        return Niches(*in_blocks(lambda block: vars(rank(block)).values(), size, x))
+
+
+def blend(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
+    """For each row b, the sum over k of weights[b, k] * table[index[b, k]]: (B, D)."""
+    return embedding_bag(index, table, per_sample_weights=weights, mode="sum")
+
+
+class Pairs:
+    """The (row, rule) pairs of `rule`, (B, K), grouped by rule.
+
+    Unlike `index_add`, these sums are deterministic on every device.
+    """
+
+    def __init__(self, rule: Tensor, n_rules: int) -> None:
+        grouped, self.order = rule.flatten().sort(stable=True)
+        self.row = self.order // rule.shape[1]
+        self.starts = torch.searchsorted(grouped, torch.arange(n_rules, device=rule.device))
+
+    def sum(self, values: Tensor, weights: Tensor) -> Tensor:
+        """Each rule's sum of `weights`, (B, K), times `values`, (B, D) or (B, K, D): (N, D)."""
+        index = self.row if values.ndim == 2 else self.order
+        ordered = weights.flatten().index_select(0, self.order)
+        table = values.flatten(0, -2).contiguous()
+        return embedding_bag(index, table, self.starts, mode="sum", per_sample_weights=ordered)
+
+    def total(self, values: Tensor) -> Tensor:
+        """Each rule's sum of `values`, (B, K): (N,)."""
+        return self.sum(torch.ones_like(values[:, :1]), values)[:, 0]
+
+    def outer(self, left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
+        """Each rule's weighted sum of `left`, (B, K, H), times `right`, as in `sum`: (N, H, D)."""
+        right = right.contiguous()
+        return torch.stack([self.sum(right, weights * column) for column in left.unbind(-1)], 1)
+
+
+class Batch(NamedTuple):
+    x: Tensor  #: (B, I) scaled rows
+    targets: Tensor  #: (B, O) what the rules are to predict; O is 0 for an autoencoder
+
+
+@dataclass
+class Lesson:
+    """A batch, and the rules that learn from each of its rows."""
+
+    batch: Batch
+    x: Tensor  #: (B, I) the rows, with their gaps filled
+    ranked: Niches  #: each row's K + 1 best rules, the general one left out
+    learners: Niches  #: the first K of those, and then the general rule
+    weight: Tensor  #: (B, K + 1) how much of the row each learner takes
+    pairs: Pairs  #: the learners' pairs
+    seen: Tensor  #: `x`, or (B, K + 1, I) where each learner fills the gaps for itself

@@ -1,0 +1,1 @@
+"""What the rules see: a table's columns, scaled, in batches."""

@@ -1,0 +1,1 @@
+"""The published autoencoder, with its own exact loop."""

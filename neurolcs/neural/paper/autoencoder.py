@@ -1,0 +1,206 @@
+"""The paper's mode as a `Reducer`."""
+
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.bodies.linear import LINEAR_RULES, Regions
+from neurolcs.neural.conditions import subspaces
+from neurolcs.neural.conditions.network import Network
+from neurolcs.neural.conditions.region import Region
+from neurolcs.neural.embedding.layout import Embedding
+from neurolcs.neural.embedding.niche_code import BLOCKS, NicheCode
+from neurolcs.neural.engine.credit import COUNTS
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import Niches, Pairs
+from neurolcs.neural.engine.population import Rules
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.paper.runs import PaperRuns, random_rules
+from neurolcs.neural.paper.sigmoid import Layout, SigmoidRules
+from neurolcs.resources import require_memory
+from neurolcs.storage import from_saved, to_saved
+
+#: the published constants, less ε₀ = I / 2 and σ₀ = N / 2, which follow from the others
+PUBLISHED: Mapping[str, Any] = {
+    "n_components": 5,
+    "n_rules": 1000,
+    "ga_threshold": 25,
+    "mutation_rate": 0.05,
+    "mutation_size": 0.1,
+    "fitness_exponent": 50,
+    "learning_rate": 0.2,
+}
+ROUND_STEPS = 2000
+_PASSES, _MOST_STEPS = 50, 500_000  # of a fit, by default
+
+
+class PaperAutoencoder:
+    """Evolved sigmoid rules, and a `frame`: a running PCA that takes no part in learning.
+
+    The paper gives no common coordinates, so a row's embedding is its reconstruction in `frame`.
+    """
+
+    automatic: ClassVar[Mapping[str, Any]] = {**PUBLISHED, "scale": "range"}
+    lacks: ClassVar[tuple[str, ...]] = ("supervised", "target_error", "distributed")
+    takes_gaps: ClassVar[bool] = False
+    covers_first_rows: ClassVar[bool] = False
+    n_general: ClassVar[int] = 0
+    is_validating = is_pca = False
+    held_out_error = None
+
+    def __init__(
+        self, rules: SigmoidRules, frame: Regions, settings: Settings, draws: Draws
+    ) -> None:
+        self.rules, self.frame, self.settings, self.draws = rules, frame, settings, draws
+        self.layout = Layout(frame.condition.centre.shape[1], settings.n_components)
+        self.embedding = Embedding.pca(frame.condition)
+        self.steps, self.n_outputs = 0, self.layout.n_inputs
+        self.is_fitting = False
+        self._totals = torch.zeros(len(COUNTS), dtype=torch.float64, device=draws.device)
+
+    @classmethod
+    def check_memory(
+        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device
+    ) -> None:
+        count, n_genes = (
+            settings.n_rules or PUBLISHED["n_rules"],
+            Layout(n_inputs, settings.n_components).n_genes,
+        )
+        what = f"evolving {count:,} rules of {n_genes:,} weights"
+        size = 4 * count * (3 * n_genes + 500) + 2**27
+        require_memory(size, what, "lower n_rules or n_components", device)
+
+    @classmethod
+    def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
+        layout, count = (
+            Layout(rows.n_columns, settings.n_components),
+            settings.n_rules or PUBLISHED["n_rules"],
+        )
+        first = rows.take(torch.arange(min(len(rows), 1024), device=draws.device))
+        n_axes = min(settings.n_components, layout.n_inputs)
+        plane, error = subspaces.pca(first, n_axes, Draws(draws.seed, draws.device))
+        frame = Rules.untried(Region.around(plane), error)
+        model = cls(random_rules(layout, count, settings, draws), frame, settings, draws)
+        model.is_fitting = not stream
+        return model
+
+    def fit(self, rows: Rows) -> Iterator[float]:
+        """Step on rows drawn at random, yielding the share done after each round."""
+        total = self.settings.max_steps or min(_PASSES * len(rows), _MOST_STEPS)
+        sampler = Draws(self.draws.seed, self.draws.device)
+        while self.steps < total:
+            sampler.restart(self.steps)
+            index = sampler.integers(len(rows), min(ROUND_STEPS, total - self.steps))
+            step_together([self], rows.take(index)[None])
+            yield self.steps / total
+        self.is_fitting = False
+
+    def learn(self, rows: Rows) -> Iterator[None]:
+        """One step for each row, in order, yielding after each round."""
+        for index in torch.arange(len(rows), device=self.draws.device).split(ROUND_STEPS):
+            step_together([self], rows.take(index)[None])
+            yield
+
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def held_out_rows(self, n_rows: int) -> Tensor:
+        return torch.empty(0, dtype=torch.int64)
+
+    def realign(self, rows: Rows) -> None:
+        """The frame follows the rows by itself."""
+
+    def niche_models(self) -> None:
+        return None
+
+    def typicality(self, x: Tensor) -> Tensor:
+        return -self.best(x).error[:, 0].log()
+
+    def complete(self, x: Tensor) -> Tensor:
+        return x
+
+    def match(self, x: Tensor) -> Tensor:
+        genes, layout = self.rules.genes.to(x.dtype), self.layout
+        return layout.sums(genes, layout.hidden(genes, x), slice(-1, None))[:, 0].T > 0
+
+    def best(self, x: Tensor, k: int = 1) -> Niches:
+        genes = self.rules.genes.to(x.dtype)
+        return Niches.by_blocks(lambda b: self.layout.rank(genes, b, k), x, self._block_rows())
+
+    def decode(self, rule: Tensor, code: Tensor) -> Tensor:
+        genes = self.rules.genes[rule].to(code.dtype)
+        return self.layout.sums(genes, code[..., None])[:, :-1, 0].sigmoid()
+
+    def embed(self, x: Tensor) -> Tensor:
+        best = self.best(x)
+        outputs = self.decode(best.rule[:, 0], best.code[:, 0])
+        return self.embedding.embed(Network(self.frame, x.dtype), outputs)
+
+    def invert(self, z: Tensor) -> Tensor:
+        return self.embedding.invert(Network(self.frame, z.dtype), z)
+
+    def niche_code(self, x: Tensor) -> NicheCode:
+        return NicheCode.from_niches(self.best(x, BLOCKS + 1))
+
+    def code_units(self) -> Tensor:
+        return torch.ones_like(self.rules.error)
+
+    def describe(self) -> dict[str, Tensor]:
+        widths = torch.full_like(self.rules.timestamp, self.layout.n_hidden)
+        return self.rules.statistics() | {"n_hidden": widths}
+
+    def read_totals(self) -> dict[str, float]:
+        totals, self._totals = self._totals, torch.zeros_like(self._totals)
+        return dict(zip(COUNTS, totals.tolist(), strict=True))
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        tensors = to_saved(self.rules, "rules") | to_saved(self.frame, "frame")
+        tensors |= to_saved(self.embedding, "embedding")
+        state = {"steps": self.steps, "is_fitting": self.is_fitting}
+        return state, tensors | {"generator": self.draws.generator.get_state()}
+
+    @classmethod
+    def restore(
+        cls, state: dict[str, Any], tensors: dict[str, Tensor], settings: Settings, draws: Draws
+    ) -> Self:
+        placed = {name: tensor.to(draws.device) for name, tensor in tensors.items()}
+        rules = from_saved(SigmoidRules, placed, "rules")
+        model = cls(rules, LINEAR_RULES.restore(placed, "frame"), settings, draws)
+        model.embedding = from_saved(Embedding, placed, "embedding")
+        model.steps, model.is_fitting = state["steps"], state["is_fitting"]
+        draws.restart(model.steps)  # a generator's state only suits its own kind of device
+        if tensors["generator"].shape == draws.generator.get_state().shape:
+            draws.generator.set_state(tensors["generator"])
+        return model
+
+    def _block_rows(self) -> int:
+        return max(8, 2**21 // (len(self.rules) * self.layout.n_inputs))
+
+    def _move_frame(self, x: Tensor) -> None:
+        frame, region = self.frame, self.frame.condition
+        before = region.to(x.device)
+        for block in x.split(256):
+            ones = torch.ones_like(block[:, :1])
+            code, pairs = (block - region.centre) @ region.axes[0].T, Pairs(0 * ones.long(), 1)
+            frame.experience = subspaces.descend(
+                region.planes, frame.experience, pairs, block, code[:, None], ones
+            )
+        self.embedding = self.embedding.follow(before, region)
+
+
+def step_together(models: list[PaperAutoencoder], x: Tensor) -> None:
+    """Step models with equal settings and step counts, each on its own rows of `x`, (R, T, I)."""
+    first = models[0]
+    rules = reduce(SigmoidRules.followed_by, [model.rules for model in models])
+    runs = PaperRuns(rules, first.layout, first.settings, [m.draws for m in models], first.steps)
+    runs.learn(x)
+    places = torch.arange(len(rules), device=x.device).view(len(models), -1)
+    for model, own, rows, totals in zip(models, places, x, runs.totals, strict=True):
+        model.rules = rules if len(models) == 1 else rules.take(own)
+        model.steps = runs.now
+        model._totals += totals
+        model._move_frame(rows)

@@ -1,0 +1,35 @@
+"""The systems that map scaled inputs to scaled targets."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from neurolcs.neural.bodies.perceptron import Perceptron
+from neurolcs.neural.bodies.ridge import Ridge
+from neurolcs.neural.conditions.ellipsoid import Ellipsoid
+from neurolcs.neural.devices.blocks import in_blocks
+from neurolcs.neural.engine.population import RuleKind
+from neurolcs.neural.engine.system import Engine
+
+
+class Predictor(Engine[Any, Any]):
+    def answer(self, x: Tensor) -> list[Tensor]:
+        """As `Body.answer`."""
+        answer = partial(self.rules.body.answer, self.rules, self.matcher(x.dtype))
+        return in_blocks(lambda block: answer(block, self.settings), 1024, x)
+
+    def predict(self, x: Tensor) -> Tensor:
+        _, share, outputs = self.answer(x)
+        return (share[..., None] * outputs).sum(1)
+
+
+class RidgePredictor(Predictor):
+    kind = RuleKind(Ellipsoid, Ridge)
+    automatic: ClassVar[Mapping[str, Any]] = {"n_nodes": 96}
+
+
+class PerceptronPredictor(Predictor):
+    kind = RuleKind(Ellipsoid, Perceptron)
+    automatic: ClassVar[Mapping[str, Any]] = {"n_nodes": 64, "n_rules": 8}

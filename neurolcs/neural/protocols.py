@@ -1,0 +1,122 @@
+"""What the estimators may ask of an algorithm. Rows going in and out are scaled."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.embedding.niche_code import NicheCode
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import Niches
+from neurolcs.neural.engine.population import Population
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.inputs.rows import Rows
+
+
+class System(Protocol):
+    """A population through its life: a fit or a stream, its counts, and its saved state."""
+
+    automatic: ClassVar[Mapping[str, Any]]  #: what "auto" stands for, where the data has no say
+    lacks: ClassVar[tuple[str, ...]]  #: the parameters that mean nothing to it
+    takes_gaps: ClassVar[bool]
+    covers_first_rows: ClassVar[bool]  #: whether its first rules depend on its first rows
+    n_general: ClassVar[int]  #: how many of its first rules match everything
+
+    @property
+    def rules(self) -> Population: ...
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def draws(self) -> Draws: ...
+    @property
+    def steps(self) -> int: ...
+    @property
+    def n_outputs(self) -> int: ...
+    @property
+    def is_fitting(self) -> bool: ...
+    @property
+    def is_validating(self) -> bool: ...
+
+    @property
+    def held_out_error(self) -> float | None:
+        """The error per output on rows not yet learnt from, or None if it holds none out."""
+
+    @classmethod
+    def check_memory(
+        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device
+    ) -> None:
+        """Refuse a population whose training would not fit."""
+
+    @classmethod
+    def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
+        """A new population. `fit` goes on from here, or for a `stream`, `learn` does."""
+
+    @classmethod
+    def restore(
+        cls, state: dict[str, Any], tensors: dict[str, Tensor], settings: Settings, draws: Draws
+    ) -> Self:
+        """Undo `export`. The tensors are on the CPU."""
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]: ...
+
+    def configure(self, settings: Settings) -> None:
+        """Take on the settings of a stream's next call."""
+
+    def fit(self, rows: Rows) -> Iterator[float]:
+        """Train to the end, yielding the share done at moments when the state is whole."""
+
+    def learn(self, rows: Rows) -> Iterator[None]:
+        """Learn from more rows of a stream, yielding at moments worth logging."""
+
+    def held_out_rows(self, n_rows: int) -> Tensor:
+        """The places of the rows that its fit held out, in a table of `n_rows`."""
+
+    def match(self, x: Tensor) -> Tensor:
+        """(B, N) bool."""
+
+    def describe(self) -> dict[str, Tensor]:
+        """The columns of `describe_rules()`."""
+
+    def read_totals(self) -> dict[str, float]:
+        """What training has counted since the last call."""
+
+
+class NicheModels(NamedTuple):
+    """Each rule's own Gaussian estimate of its rows. The general rule's is that of all rows."""
+
+    centre: Tensor  #: (N, I)
+    variance: Tensor  #: (N, I)
+    first_node: Tensor  #: (N,) the standard deviation of the first hidden node
+
+
+class Reducer(System, Protocol):
+    """An autoencoder, in the default mode or the paper's."""
+
+    @property
+    def is_pca(self) -> bool:
+        """Whether `embed` gives the rows' principal components."""
+
+    def complete(self, x: Tensor) -> Tensor:
+        """`x` with its gaps filled."""
+
+    def best(self, x: Tensor) -> Niches:
+        """The matching rule that reconstructs each row best."""
+
+    def decode(self, rule: Tensor, code: Tensor) -> Tensor: ...
+
+    def embed(self, x: Tensor) -> Tensor: ...
+
+    def invert(self, z: Tensor) -> Tensor: ...
+
+    def realign(self, rows: Rows) -> None: ...
+
+    def niche_code(self, x: Tensor) -> NicheCode: ...
+
+    def code_units(self) -> Tensor:
+        """(N,): the length that counts as 1 in each rule's block of the niche code."""
+
+    def typicality(self, x: Tensor) -> Tensor: ...
+
+    def niche_models(self) -> NicheModels | None:
+        """None if its rules keep no such estimate."""
