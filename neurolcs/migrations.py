@@ -40,17 +40,25 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
 
 
 def _unpack_layers(n_nodes: int, tensors: dict[str, Tensor]) -> None:
-    """Version 1 kept a layer's weights and its optimiser's state in one row for each rule."""
+    """Version 1 kept a layer's weights and its optimiser's state in one row for each rule.
+
+    With up to 12 nodes, it laid that row out for one node fewer. The last is added, silent.
+    """
     n_inputs, n_outputs = tensors["rules.centre"].shape[1], tensors["rules.bias"].shape[1]
-    hidden = n_nodes + 1, n_nodes
-    layers = (n_inputs + 1, n_nodes), hidden, hidden, (n_nodes + 1, n_outputs)
+    used = n_nodes - (n_nodes <= 12)
+    # Each side of a matrix: its new length, and the new place of each of its old entries.
+    inputs, outputs = (n_inputs + 1, [*range(n_inputs + 1)]), (n_outputs, [*range(n_outputs)])
+    nodes, with_bias = (n_nodes, [*range(used)]), (n_nodes + 1, [*range(used), n_nodes])
+    layers = (inputs, nodes), (with_bias, nodes), (with_bias, nodes), (with_bias, outputs)
     for layer, (a, b) in zip(("first", "second", "third", "last"), layers, strict=True):
         parts = ("mean", "square", "left", "right", "u", "v")
         names = [f"rules.{layer}", *(f"rules.optimiser.{layer}.{part}" for part in parts)]
-        shapes = [(a, b)] * 3 + [(a, a), (b, b)] * 2
-        pieces = tensors[f"rules.{layer}"].split([rows * columns for rows, columns in shapes], 1)
-        for name, shape, piece in zip(names, shapes, pieces, strict=True):
-            tensors[name] = piece.unflatten(1, shape).contiguous()
+        packed, shapes = tensors[f"rules.{layer}"], [(a, b)] * 3 + [(a, a), (b, b)] * 2
+        for name, ((height, rows), (width, columns)) in zip(names, shapes, strict=True):
+            places = [row * width + column for row in rows for column in columns]
+            matrix = packed.new_zeros(len(packed), height * width)
+            matrix[:, places], packed = packed[:, : len(places)], packed[:, len(places) :]
+            tensors[name] = matrix.unflatten(1, (height, width))
 
 
 #: the entry at place i takes a file from version i + 1 to the next
