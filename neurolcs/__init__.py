@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from neurolcs.data.bits import noisy_bits
     from neurolcs.envs.maze import Maze
     from neurolcs.estimators.anticipator import NeuralAnticipator
-    from neurolcs.estimators.anticipatory import MCSL, YCSL
     from neurolcs.estimators.classifier import LCSClassifier
     from neurolcs.estimators.loading import load
     from neurolcs.estimators.together import evolve_together
+    from neurolcs.estimators.world.systems import MCSL, YCSL
     from neurolcs.estimators.ycsae import YCSAE
     from neurolcs.sweeps.sweeping import sweep
 
@@ -35,9 +35,9 @@ __all__ = [
 _HOMES = {
     "LCSClassifier": "estimators.classifier",
     "NeuralAnticipator": "estimators.anticipator",
-    "MCSL": "estimators.anticipatory",
+    "MCSL": "estimators.world.systems",
     "YCSAE": "estimators.ycsae",
-    "YCSL": "estimators.anticipatory",
+    "YCSL": "estimators.world.systems",
     "Maze": "envs.maze",
     "evolve_together": "estimators.together",
     "load": "estimators.loading",

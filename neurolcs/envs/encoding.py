@@ -34,6 +34,15 @@ class Encoding:
             "that its observations are Discrete, MultiDiscrete or MultiBinary"
         )
 
+    def export(self) -> dict[str, Any]:
+        return {"kind": self.kind, "shape": self.shape, "sizes": self.sizes, "starts": self.starts}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(
+            state["kind"], tuple(state["shape"]), tuple(state["sizes"]), tuple(state["starts"])
+        )
+
     @property
     def n_bits(self) -> int:
         if self.kind == "binary":

@@ -1,6 +1,7 @@
 """Mazes as Gymnasium environments."""
 
 import os
+import zlib
 from pathlib import Path
 from typing import Any, Self
 
@@ -78,6 +79,14 @@ class Maze(gymnasium.Env[Bits, Any]):
     @property
     def action_names(self) -> tuple[str, ...]:
         return self.layout.action_names
+
+    @property
+    def digest(self) -> int:
+        """A checksum of what is seen in each place and where each action leads.
+
+        Checkpoints hold it, to refuse a fit that is resumed in another maze, so it can't change.
+        """
+        return zlib.crc32(self.layout.percepts.tobytes() + self.layout.successors.tobytes())
 
     @property
     def cells(self) -> list[Position]:

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from neurolcs.envs.layouts import BLANK, FOOD, STEPS, TREE
 from neurolcs.envs.maze import Maze
-from neurolcs.estimators.world_model import WorldModel
+from neurolcs.estimators.world.model import WorldModel
 from neurolcs.files import replacing
 from neurolcs.reports.curves import plot_curves
 

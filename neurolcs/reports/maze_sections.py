@@ -8,7 +8,7 @@ from functools import partial
 from neurolcs.data.names import counted
 from neurolcs.envs.layouts import COMPASS
 from neurolcs.envs.maze import Maze, Position
-from neurolcs.estimators.world_model import WorldModel
+from neurolcs.estimators.world.model import WorldModel
 from neurolcs.reports.maze import plot_maze
 from neurolcs.reports.page import WHOLE, Listing, Picture, Section
 from neurolcs.reports.text import number, plain

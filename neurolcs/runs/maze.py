@@ -1,6 +1,7 @@
 """A run in a maze: train, log, save, and draw what was learnt."""
 
-from hashlib import sha256
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import breadth_first_order
 
 from neurolcs.envs.maze import Maze, Position
-from neurolcs.estimators.anticipatory import MCSL, YCSL
 from neurolcs.estimators.base import Callback
 from neurolcs.estimators.checks import check_choice, check_number
+from neurolcs.estimators.world.systems import MCSL, YCSL
 from neurolcs.files import write_json
 from neurolcs.reports.maze import draw_maze
-from neurolcs.runs.folder import PICTURE_FILE, SOURCE_FILE, SUMMARY_FILE, claim
+from neurolcs.runs.folder import PICTURE_FILE, SOURCE_FILE, SUMMARY_FILE, claim, read_settings
 from neurolcs.runs.training import train
 from neurolcs.tracking.tracker import read_metrics
 
@@ -51,7 +52,8 @@ def run_maze(
     """Fill `folder`, and return the trained model and the summary that is written there."""
     check_number("--steps", n_steps, 1, integer=True)
     model.check_parameters()  # before the folder is touched
-    settings = {"model": type(model).__name__, "data": maze_digest(maze), "n_steps": n_steps}
+    data = _data_setting(maze, folder)
+    settings = {"model": type(model).__name__, "data": data, "n_steps": n_steps}
     with claim(folder, settings | model.settings(), resume=resume, overwrite=overwrite):
         write_json(folder / SOURCE_FILE, _source(maze))
         model = train(folder, model, maze, n_steps=n_steps, on_progress=on_progress)
@@ -69,8 +71,15 @@ def run_maze(
     return model, summary
 
 
-def maze_digest(maze: Maze) -> str:
-    return sha256(str(maze).encode() + maze.layout.successors.tobytes()).hexdigest()
+def _data_setting(maze: Maze, folder: Path) -> int | str:
+    """The maze's digest, or the text that release 0.1.0 wrote for the same maze in `folder`."""
+    earlier = (read_settings(folder) or {}).get("data")
+    with suppress(OSError, ValueError):
+        if isinstance(earlier, str) and json.loads((folder / SOURCE_FILE).read_bytes()) == _source(
+            maze
+        ):
+            return earlier
+    return maze.digest
 
 
 def recorded_maze(source: dict[str, Any]) -> Maze | None:

@@ -5,25 +5,25 @@ from pathlib import Path
 import numpy as np
 
 from neurolcs.envs.maze import Maze, Position
-from neurolcs.estimators.anticipatory import MCSL, YCSL
+from neurolcs.estimators.world.systems import MCSL, YCSL
 from neurolcs.reports.maze_sections import ambiguity_sections, compact_section, map_section
 from neurolcs.reports.page import Page
 from neurolcs.runs.folder import SOURCE_FILE
-from neurolcs.runs.maze import maze_digest, open_maze, plan_from_afar, plan_to, recorded_maze
+from neurolcs.runs.maze import open_maze, plan_from_afar, plan_to, recorded_maze
 from neurolcs.runs.reading import SavedRun
 
 
 def add_world_model(page: Page, saved: SavedRun, data: Path | None) -> None:
     """`data` names a maze, in place of the one that the run recorded."""
-    model, digest = saved.model, saved.settings().get("data")
-    maze = open_maze(str(data)) if data else recorded_maze(saved.record(SOURCE_FILE))
+    model, learnt = saved.model, recorded_maze(saved.record(SOURCE_FILE))
+    maze = open_maze(str(data)) if data else learnt
     if maze is None:
         page.notes.append(
             "Nothing records a maze. If the model learnt one, pass its name or file as --data "
             "for the map and a plan."
         )
     else:
-        if digest is not None and digest != maze_digest(maze):
+        if learnt is not None and learnt.digest != maze.digest:
             page.notes.append("The maze on this page differs from the one that the run learnt.")
         page.facts["Map accuracy"] = f"{model.score(maze):.2%}"
         page.sections.append(map_section(model, maze, *_plans(maze, model)))

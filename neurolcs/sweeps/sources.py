@@ -61,7 +61,7 @@ def open_source(kind: str, given: dict[str, Any], base: Path) -> Source:
     if kind == "data":
         return _table(path, {key: _checked(key, v) for key, v in given.items() if key != kind})
     maze = open_maze(name if name in Maze.NAMES else str(path))
-    return Source(maze, _digest(str(maze), maze.layout.successors.tolist()))
+    return Source(maze, str(maze.digest))
 
 
 def _bits(n_bits: Any, n_rows: Any, noise: Any) -> Source:

@@ -26,20 +26,22 @@ def compact_rules(
     the row in `rules` whose action and estimates it takes.
     """
     genes, everything = rules.genes.numpy(), pack(np.ones(rules.n_bits, np.int8))
-    answered, spoiled = defaultdict(set), set()
-    witness = np.zeros(len(actions), np.int64)
+    answered, wrong_somewhere = defaultdict(set), set()
+    source_row = np.zeros(len(actions), np.int64)
     seen = torch.from_numpy(observations)
     for row, rule in action_sets(rules, seen, torch.from_numpy(actions)):
         agrees = (anticipations(rules, rule, seen[row]).numpy() == answers[row.numpy()]).all(1)
         niches, members = row.numpy()[agrees], rule.numpy()[agrees]
-        spoiled.update(rule.numpy()[~agrees].tolist())
-        witness[niches] = members
+        wrong_somewhere.update(rule.numpy()[~agrees].tolist())
+        source_row[niches] = members
         for niche, member in zip(niches.tolist(), members.tolist(), strict=True):
             answered[member].add(niche)
-    choices = [(genes[row], answered[row], row) for row in sorted(answered.keys() - spoiled)]
+    choices = [
+        (genes[row], answered[row], row) for row in sorted(answered.keys() - wrong_somewhere)
+    ]
     for niche in sorted(set(range(len(actions))).difference(*(c[1] for c in choices))):
         exact = _tightest(observations[[niche]], answers[[niche]], everything)
-        choices.append((exact, {niche}, int(witness[niche])))
+        choices.append((exact, {niche}, int(source_row[niche])))
 
     by_action = defaultdict(list)
     for choice in _set_cover(choices):
@@ -59,19 +61,19 @@ def _set_cover(choices: list[Choice]) -> list[Choice]:
     """Keep taking the rule that answers most of what is left, then drop any that became spare."""
     heap = [(-len(niches), _n_specified(genes), i) for i, (genes, niches, _) in enumerate(choices)]
     heapq.heapify(heap)
-    taken, backers = [], Counter[int]()
+    taken, n_answering = [], Counter[int]()
     while heap:
         promised, n_specified, index = heapq.heappop(heap)
-        gain = sum(niche not in backers for niche in choices[index][1])
+        gain = sum(niche not in n_answering for niche in choices[index][1])
         if gain == -promised:
             taken.append(choices[index])
-            backers.update(choices[index][1])
+            n_answering.update(choices[index][1])
         elif gain:
             heapq.heappush(heap, (-gain, n_specified, index))
     needed = []
     for choice in reversed(taken):
-        if all(backers[niche] > 1 for niche in choice[1]):
-            backers.subtract(choice[1])
+        if all(n_answering[niche] > 1 for niche in choice[1]):
+            n_answering.subtract(choice[1])
         else:
             needed.append(choice)
     return needed[::-1]

@@ -50,9 +50,9 @@ RULE = _record(
     "experience last_ga misses", "fitness error niche_size", "action numerosity hits uncovered"
 )
 
-#: A niche is an (observation, action) pair. `backers` counts its rules that have no misses, and
-#: `streak` the latest visits that all ended in outcome `latest`.
-NICHE = _record("action backers latest streak")
+#: A niche is an (observation, action) pair. `sound_rules` counts its rules that have no misses,
+#: and `streak` the latest visits that all ended in outcome `latest`.
+NICHE = _record("action sound_rules latest streak")
 
 #: What changes as the learner runs: rows in use, their total numerosity, real steps, updates
 #: (real and replayed), niches ever stored, and sums over the real steps before the next log.
@@ -72,7 +72,7 @@ CONSTANTS = _record(
 
 #: Those two, and what need not be saved. Steps are tallied from step `tally_from`.
 RUN = np.dtype(
-    CONSTANTS.descr + COUNTERS.descr + _record("n_orphans n_uncovered tally_from").descr, align=True
+    CONSTANTS.descr + COUNTERS.descr + _record("n_queued n_uncovered tally_from").descr, align=True
 )
 
 
@@ -84,7 +84,7 @@ class Rules(NamedTuple):
     log_rates: Floats  #: (C + 2, R) of self-adaptive mutation; R is 0, 1, 3 or the gene count
     wheels: Words  #: (2, C) roulette weights in fixed point, derived from `traits`
     block_sums: Words  #: (2, C / 64) their sums
-    sieve: Words  #: (2 L + A + 1, C / 64), see `sieve.py`
+    match_index: Words  #: (2 L + A + 1, C / 64), see `kernels/matching.py`
     members: Words  #: (C,) scratch: the rows of a set
     odds: Floats  #: (C,) scratch: the niche GA's running total of their fitness
 
@@ -96,6 +96,6 @@ class Memory(NamedTuple):
     niches: NDArray[np.void]  #: (M,) of NICHE
     outcomes: Words  #: (M, N_OUTCOMES, W), the likeliest first
     counts: Words  #: (M, N_OUTCOMES)
-    sieve: Words  #: (2 L + A + 1, M / 64)
+    match_index: Words  #: (2 L + A + 1, M / 64)
     members: Words  #: (M,) scratch: the niches that a rule matches
-    orphans: Words  #: (M,) scratch: niches that have lost their last backer in this step
+    cover_queue: Words  #: (M,) scratch: niches that lost their last sound rule in this step

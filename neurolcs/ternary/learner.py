@@ -1,7 +1,6 @@
 """One learner's state: its tensors, its random generator, and the calls into the kernels."""
 
 import math
-from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from neurolcs.resources import require_memory
-from neurolcs.ternary import layout
-from neurolcs.ternary.layout import COUNTERS, N_OUTCOMES, NICHE, RULE, Memory, Rules, Words
+from neurolcs.ternary import layout, saved_names
+from neurolcs.ternary.layout import N_OUTCOMES, NICHE, RULE, Memory, Rules, Words
 from neurolcs.ternary.packing import pack
 from neurolcs.ternary.rulebase import Rulebase
 from neurolcs.ternary.settings import MAX_AUTO_RULES, STRUCTURAL, Settings
@@ -42,16 +41,16 @@ class Learner:
             "rules.log_rates": (n_rules + 2, n_rates),
             "rules.wheels": (2, n_rules),
             "rules.block_sums": (2, n_rules // 64),
-            "rules.sieve": (n_sets, n_rules // 64),
+            "rules.match_index": (n_sets, n_rules // 64),
             "rules.members": (max(n_rules, n_actions) + layout.SLACK,),
             "rules.odds": (n_rules,),
             "memory.observations": (n_niches, n_words),
             "memory.niches": (n_niches, NICHE.itemsize // 8),
             "memory.outcomes": (n_niches, N_OUTCOMES, n_words),
             "memory.counts": (n_niches, N_OUTCOMES),
-            "memory.sieve": (n_sets, n_niches // 64),
+            "memory.match_index": (n_sets, n_niches // 64),
             "memory.members": (n_niches + layout.SLACK,),
-            "memory.orphans": (n_niches,),
+            "memory.cover_queue": (n_niches,),
         }
         n_bytes = 8 * sum(map(math.prod, shapes.values()))
         what = f"room for {n_rules:,} rules and {n_niches:,} transitions of {n_bits:,} bits"
@@ -183,21 +182,29 @@ class Learner:
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """Everything that can't be derived, as JSON values and named tensors."""
         state = {
-            "settings": asdict(self.settings),
+            "settings": {
+                saved: getattr(self.settings, field)
+                for saved, field in saved_names.SETTINGS.items()
+            },
             "n_bits": self.n_bits,
             "n_actions": self.n_actions,
             "generator": self.rng.bit_generator.state["state"]["state"].tolist(),
-            "counters": {name: self.run[name].item() for name in COUNTERS.names or ()},
+            "counters": {
+                saved: self.run[field].item() for saved, field in saved_names.COUNTERS.items()
+            },
         }
         return state, self._saved_tensors()
 
     @classmethod
     def restore(cls, state: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
-        learner = cls(Settings(**state["settings"]), state["n_bits"], state["n_actions"], 0)
+        settings = {
+            field: state["settings"][saved] for saved, field in saved_names.SETTINGS.items()
+        }
+        learner = cls(Settings(**settings), state["n_bits"], state["n_actions"], 0)
         words = {"state": np.array(state["generator"], np.uint64)}
         learner.rng.bit_generator.state = {**learner.rng.bit_generator.state, "state": words}
-        for name in COUNTERS.names or ():
-            learner.run[name] = state["counters"][name]
+        for saved, field in saved_names.COUNTERS.items():
+            learner.run[field] = state["counters"][saved]
         for name, view in learner._saved_tensors().items():
             if view.shape != tensors[name].shape:
                 raise TypeError(f"{name} has shape {tuple(tensors[name].shape)}")
@@ -219,8 +226,9 @@ class Learner:
         niches |= {
             n: held[f"memory.{n}"][:n_niches] for n in ("observations", "outcomes", "counts")
         }
-        return {f"rules.{name}": view for name, view in traits.items()} | {
-            f"memory.{name}": view for name, view in niches.items()
+        return {
+            **{saved: traits[field] for saved, field in saved_names.RULE_TENSORS.items()},
+            **{saved: niches[field] for saved, field in saved_names.MEMORY_TENSORS.items()},
         }
 
     def _view(self, name: str) -> Any:
@@ -233,11 +241,11 @@ class Learner:
         self._kernels().learn(self.rules, self.memory, self.run, *tables, self.rng)
 
     def _kernels(self) -> Any:
-        from neurolcs.ternary import steps
+        from neurolcs.ternary.kernels import steps
 
         if not self._indexed:
             if self._stepped:
-                self.rules.sieve[:], self.rules.wheels[:], self.rules.block_sums[:] = 0, 0, 0
+                self.rules.match_index[:], self.rules.wheels[:], self.rules.block_sums[:] = 0, 0, 0
             steps.build_indexes(self.rules, self.memory, self.run)
             self._indexed = self._stepped = True
         return steps

@@ -70,8 +70,8 @@ def assert_sound(model):
         right = (np.where(anticipation == 2, before, anticipation) == after).all(2)
         assert rules.hits.tolist() == (member & right).sum(0).tolist()
         assert rules.misses.tolist() == (member & ~right).sum(0).tolist()
-        backers = (member & (rules.misses.numpy() == 0)).sum(1)
-        assert learner.memory.niches["backers"][: len(actions)].tolist() == backers.tolist()
+        sound_rules = (member & (rules.misses.numpy() == 0)).sum(1)
+        assert learner.memory.niches["sound_rules"][: len(actions)].tolist() == sound_rules.tolist()
 
 
 @settings(max_examples=150)

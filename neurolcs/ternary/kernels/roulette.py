@@ -4,7 +4,7 @@ Weights are whole numbers, so the sums stay exact however often they are adjuste
 learner rebuilds them to the last bit.
 """
 
-from neurolcs.ternary.jit import inlined, kernel, unsigned
+from neurolcs.ternary.kernels.jit import inlined, kernel, unsigned
 from neurolcs.ternary.layout import Rules, Words
 
 

@@ -1,14 +1,43 @@
 """MCSL and YCSL: anticipatory classifier systems that learn a world model without reward."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import torch
 
 from neurolcs.estimators.base import LogDir, RandomState
-from neurolcs.estimators.world_training import TrainableWorldModel
+from neurolcs.estimators.world.training import TrainableWorldModel
 
 
-class MCSL(TrainableWorldModel):
+@dataclass(eq=False, repr=False)
+class _System(TrainableWorldModel):
+    """The parameters that have the same default in both systems.
+
+    A dataclass's constructor only stores its arguments, which is what scikit-learn requires.
+    """
+
+    n_rules: int | str = "auto"
+    _: KW_ONLY
+    evolve: bool = True
+    crossover_rate: float = 0.5
+    mutation: str = "fixed"
+    mutation_rate: float | str = "auto"
+    wildcard_rate: float = 0.9
+    anticipation_cover: str | None = "changes"
+    cover_action_sets: bool = True
+    verify: bool = True
+    replay: int = 20
+    subsumption: bool = True
+    memory_size: int = 100_000
+    exploration: str = "walk"
+    log_every: int | str = "auto"
+    log_dir: LogDir = None
+    device: str | torch.device = "cpu"
+    random_state: RandomState = None
+
+
+@dataclass(eq=False, repr=False)
+class MCSL(_System):
     """Evolves condition : action : anticipation rules, which share a payoff for being right.
 
     Learning runs on the CPU. `MCSL.paper()` is the published algorithm; the defaults add to it.
@@ -67,33 +96,12 @@ class MCSL(TrainableWorldModel):
 
     _system = "MCSL"
 
-    def __init__(
-        self,
-        n_rules: int | str = "auto",
-        *,
-        learning_rate: float = 1.0,
-        reproduction_cost: str | None = "default",
-        evolve: bool = True,
-        ga: str = "global",
-        ga_rate: float = 1.0,
-        ga_threshold: int = 100,
-        crossover_rate: float = 0.5,
-        mutation: str = "fixed",
-        mutation_rate: float | str = "auto",
-        wildcard_rate: float = 0.9,
-        anticipation_cover: str | None = "changes",
-        cover_action_sets: bool = True,
-        verify: bool = True,
-        replay: int = 20,
-        subsumption: bool = True,
-        memory_size: int = 100_000,
-        exploration: str = "walk",
-        log_every: int | str = "auto",
-        log_dir: LogDir = None,
-        device: str | torch.device = "cpu",
-        random_state: RandomState = None,
-    ) -> None:
-        self._keep(locals())
+    _: KW_ONLY
+    learning_rate: float = 1.0
+    reproduction_cost: str | None = "default"
+    ga: str = "global"
+    ga_rate: float = 1.0
+    ga_threshold: int = 100
 
     @classmethod
     def paper(cls, figure: str = "9b", **parameters: Any) -> Self:
@@ -101,7 +109,8 @@ class MCSL(TrainableWorldModel):
         return cls._published(figure, parameters)
 
 
-class YCSL(TrainableWorldModel):
+@dataclass(eq=False, repr=False)
+class YCSL(_System):
     """Evolves condition : action : anticipation rules, whose fitness is their accuracy.
 
     Learning runs on the CPU. `YCSL.paper()` is the published algorithm; the defaults add to it.
@@ -116,33 +125,12 @@ class YCSL(TrainableWorldModel):
 
     _system = "YCSL"
 
-    def __init__(
-        self,
-        n_rules: int | str = "auto",
-        *,
-        learning_rate: float = 0.2,
-        fitness_exponent: int = 10,
-        evolve: bool = True,
-        ga: str = "niche",
-        ga_rate: float = 0.25,
-        ga_threshold: int = 0,
-        crossover_rate: float = 0.5,
-        mutation: str = "fixed",
-        mutation_rate: float | str = "auto",
-        wildcard_rate: float = 0.9,
-        anticipation_cover: str | None = "changes",
-        cover_action_sets: bool = True,
-        verify: bool = True,
-        replay: int = 20,
-        subsumption: bool = True,
-        memory_size: int = 100_000,
-        exploration: str = "walk",
-        log_every: int | str = "auto",
-        log_dir: LogDir = None,
-        device: str | torch.device = "cpu",
-        random_state: RandomState = None,
-    ) -> None:
-        self._keep(locals())
+    _: KW_ONLY
+    learning_rate: float = 0.2
+    fitness_exponent: int = 10
+    ga: str = "niche"
+    ga_rate: float = 0.25
+    ga_threshold: int = 0
 
     @classmethod
     def paper(cls, figure: str = "9a", **parameters: Any) -> Self:

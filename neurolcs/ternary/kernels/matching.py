@@ -1,11 +1,11 @@
 """Matching, 64 items to an instruction. One structure serves the rules and the remembered niches.
 
-A sieve is a table of bit sets over items. Row 2 i + v holds the items that accept value v at
+A match index is a table of bit sets over items. Row 2 i + v holds the items that accept value v at
 input bit i, row 2 L + a those with action a, and the last row the result of the latest search.
 A search is an AND of rows, so it keeps nothing about the inputs that it has met.
 """
 
-from neurolcs.ternary.jit import count_bits, inlined, kernel, lowest_bit, unsigned
+from neurolcs.ternary.kernels.jit import count_bits, inlined, kernel, lowest_bit, unsigned
 from neurolcs.ternary.layout import SLACK, Words
 
 
@@ -15,31 +15,35 @@ def bit_at(words: Words, position: int) -> int:
 
 
 @inlined
-def _mark(sieve: Words, row: int, item: int, value: int) -> None:
+def _mark(match_index: Words, row: int, item: int, value: int) -> None:
     block, shift = item >> 6, item & 63
-    sieve[row, block] = (sieve[row, block] & ~(1 << shift)) | (value << shift)
+    match_index[row, block] = (match_index[row, block] & ~(1 << shift)) | (value << shift)
 
 
 @inlined
-def list_item(sieve: Words, n_bits: int, item: int, action: int, listed: int) -> None:
+def index_action(match_index: Words, n_bits: int, item: int, action: int, listed: int) -> None:
     """Let searches for `action` find the item (1), or not (0)."""
-    _mark(sieve, 2 * n_bits + action, item, listed)
+    _mark(match_index, 2 * n_bits + action, item, listed)
 
 
 @kernel
-def file_item(sieve: Words, n_bits: int, item: int, care: Words | None, bits: Words) -> None:
+def index_string(
+    match_index: Words, n_bits: int, item: int, care: Words | None, bits: Words
+) -> None:
     """Record an item's ternary string. A `care` of None means that it has no #."""
     for position in range(n_bits):
         wild = 0 if care is None else 1 - bit_at(care, position)
         value = bit_at(bits, position)
-        _mark(sieve, 2 * position, item, wild | (1 - value))
-        _mark(sieve, 2 * position + 1, item, wild | value)
+        _mark(match_index, 2 * position, item, wild | (1 - value))
+        _mark(match_index, 2 * position + 1, item, wild | value)
 
 
 @kernel
-def sift(sieve: Words, n_bits: int, n_items: int, care: Words | None, bits: Words) -> None:
+def find_matches(
+    match_index: Words, n_bits: int, n_items: int, care: Words | None, bits: Words
+) -> None:
     """Find the items, of any action, whose strings overlap the given one."""
-    found = sieve[-1]
+    found = match_index[-1]
     n_blocks = (n_items + 63) >> 6
     for block in range(n_blocks):
         found[block] = -1
@@ -51,10 +55,10 @@ def sift(sieve: Words, n_bits: int, n_items: int, care: Words | None, bits: Word
             waiting += 1
         if waiting == 4 or (waiting and position == n_bits - 1):
             rows = (
-                sieve[a],
-                sieve[b if b >= 0 else a],
-                sieve[c if c >= 0 else a],
-                sieve[d if d >= 0 else a],
+                match_index[a],
+                match_index[b if b >= 0 else a],
+                match_index[c if c >= 0 else a],
+                match_index[d if d >= 0 else a],
             )
             for block in range(n_blocks):
                 found[block] &= rows[0][block] & rows[1][block] & rows[2][block] & rows[3][block]
@@ -62,21 +66,21 @@ def sift(sieve: Words, n_bits: int, n_items: int, care: Words | None, bits: Word
 
 
 @inlined
-def any_found(sieve: Words, n_bits: int, n_items: int, action: int) -> bool:
+def any_found(match_index: Words, n_bits: int, n_items: int, action: int) -> bool:
     for block in range((n_items + 63) >> 6):
-        if sieve[-1, block] & sieve[2 * n_bits + action, block]:
+        if match_index[-1, block] & match_index[2 * n_bits + action, block]:
             return True
     return False
 
 
 @kernel
-def collect(sieve: Words, n_bits: int, n_items: int, action: int, members: Words) -> int:
+def collect(match_index: Words, n_bits: int, n_items: int, action: int, members: Words) -> int:
     """Write the found items that have `action` to `members`, in order, and count them.
 
     Up to SLACK more places are overwritten: a fixed number of writes to a block is much faster
     than a branch that can't be predicted.
     """
-    found, offering, count = sieve[-1], sieve[2 * n_bits + action], 0
+    found, offering, count = match_index[-1], match_index[2 * n_bits + action], 0
     for block in range((n_items + 63) >> 6):
         word = unsigned(found[block] & offering[block])
         end = count + count_bits(word)

@@ -2,9 +2,12 @@
 
 from numpy.random import Generator
 
-from neurolcs.ternary.credit import weigh
-from neurolcs.ternary.genes import generalises
-from neurolcs.ternary.jit import inlined, kernel
+from neurolcs.ternary.kernels.credit import update_weights
+from neurolcs.ternary.kernels.genes import generalises
+from neurolcs.ternary.kernels.jit import inlined, kernel
+from neurolcs.ternary.kernels.matching import collect, find_matches, index_action, index_string
+from neurolcs.ternary.kernels.roulette import spin
+from neurolcs.ternary.kernels.verification import count_sound_rule, is_needed, n_niches
 from neurolcs.ternary.layout import (
     BITS,
     CARE,
@@ -16,9 +19,6 @@ from neurolcs.ternary.layout import (
     Record,
     Rules,
 )
-from neurolcs.ternary.roulette import spin
-from neurolcs.ternary.sieve import collect, file_item, list_item, sift
-from neurolcs.ternary.verification import back, is_needed, n_niches
 
 COPIES_PER_NICHE = 8  # the size of a growing rulebase
 _SPARE_COPIES = 64
@@ -39,20 +39,20 @@ def copy_rule(rules: Rules, source: int, target: int) -> None:
 
 @inlined
 def index_rule(rules: Rules, run: Record, row: int) -> None:
-    """Enter a rule in the sieve and on the roulette wheels."""
+    """Enter a rule in the match index and on the roulette wheels."""
     condition = rules.genes[row, CONDITION]
-    file_item(rules.sieve, run.n_bits, row, condition[CARE], condition[BITS])
-    list_item(rules.sieve, run.n_bits, row, rules.traits[row].action, 1)
+    index_string(rules.match_index, run.n_bits, row, condition[CARE], condition[BITS])
+    index_action(rules.match_index, run.n_bits, row, rules.traits[row].action, 1)
     run.n_uncovered += rules.traits[row].uncovered
-    weigh(rules, run, row)
+    update_weights(rules, run, row)
 
 
 @inlined
-def _vacate(rules: Rules, run: Record, row: int) -> None:
-    list_item(rules.sieve, run.n_bits, row, rules.traits[row].action, 0)
+def _unindex_rule(rules: Rules, run: Record, row: int) -> None:
+    index_action(rules.match_index, run.n_bits, row, rules.traits[row].action, 0)
     run.n_uncovered -= rules.traits[row].uncovered
     rules.traits[row].numerosity = 0
-    weigh(rules, run, row)
+    update_weights(rules, run, row)
 
 
 @kernel
@@ -62,7 +62,7 @@ def _close_gap(rules: Rules, run: Record, row: int) -> None:
     if row < run.size:
         copy_rule(rules, run.size, row)
         index_rule(rules, run, row)
-        _vacate(rules, run, run.size)
+        _unindex_rule(rules, run, run.size)
 
 
 @inlined
@@ -79,16 +79,16 @@ def subsumes(rules: Rules, run: Record, general: int, special: int) -> bool:
 @kernel
 def _overlapping(rules: Rules, run: Record, row: int) -> int:
     condition = rules.genes[row, CONDITION]
-    sift(rules.sieve, run.n_bits, run.size, condition[CARE], condition[BITS])
-    return collect(rules.sieve, run.n_bits, run.size, rules.traits[row].action, rules.members)
+    find_matches(rules.match_index, run.n_bits, run.size, condition[CARE], condition[BITS])
+    return collect(rules.match_index, run.n_bits, run.size, rules.traits[row].action, rules.members)
 
 
 @inlined
 def _make_room(rules: Rules, memory: Memory, run: Record, urgent: int, rng: Generator) -> int:
     """Delete one copy if the rulebase is full. Return a row for a new rule, or -1 to give up.
 
-    A niche's last backer is spared. If nothing else turns up, only an `urgent` rule gets in:
-    above the usual size, or at that backer's cost when `max_rules` is reached.
+    A niche's last sound rule is spared. If nothing else turns up, only an `urgent` rule gets in:
+    above the usual size, or at that rule's cost when `max_rules` is reached.
     """
     usual = COPIES_PER_NICHE * n_niches(run) + _SPARE_COPIES if run.growing else run.max_rules
     if run.copies < min(usual, run.max_rules):
@@ -106,22 +106,22 @@ def _make_room(rules: Rules, memory: Memory, run: Record, urgent: int, rng: Gene
     run.copies -= 1
     if rules.traits[row].numerosity > 1:
         rules.traits[row].numerosity -= 1
-        weigh(rules, run, row)
+        update_weights(rules, run, row)
         return int(run.size)
-    back(rules, memory, run, row, OUT)
-    _vacate(rules, run, row)
+    count_sound_rule(rules, memory, run, row, OUT)
+    _unindex_rule(rules, run, row)
     return row
 
 
 @kernel
-def _absorb(rules: Rules, memory: Memory, run: Record, child: int) -> None:
+def _subsume_others(rules: Rules, memory: Memory, run: Record, child: int) -> None:
     """Take the rules that a child subsumes out of the rulebase, and give it their copies."""
     for index in range(_overlapping(rules, run, child) - 1, -1, -1):
         row = rules.members[index]
         if subsumes(rules, run, child, row):
             rules.traits[child].numerosity += rules.traits[row].numerosity
-            back(rules, memory, run, row, OUT)
-            _vacate(rules, run, row)
+            count_sound_rule(rules, memory, run, row, OUT)
+            _unindex_rule(rules, run, row)
             _close_gap(rules, run, row)
 
 
@@ -138,14 +138,14 @@ def insert(
         if row < run.size:
             _close_gap(rules, run, row)
         for index in range(_overlapping(rules, run, child)):
-            host = rules.members[index]
-            if subsumes(rules, run, host, child):
-                rules.traits[host].numerosity += 1
-                weigh(rules, run, host)
+            subsumer = rules.members[index]
+            if subsumes(rules, run, subsumer, child):
+                rules.traits[subsumer].numerosity += 1
+                update_weights(rules, run, subsumer)
                 return
-    back(rules, memory, run, child, IN)
+    count_sound_rule(rules, memory, run, child, IN)
     if run.subsumption:
-        _absorb(rules, memory, run, child)
+        _subsume_others(rules, memory, run, child)
         row = run.size
     run.size = max(run.size, row + 1)
     copy_rule(rules, child, row)

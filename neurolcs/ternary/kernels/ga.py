@@ -2,9 +2,12 @@
 
 from numpy.random import Generator
 
-from neurolcs.ternary.credit import selection_weight, weigh
-from neurolcs.ternary.genes import cross, mutate
-from neurolcs.ternary.jit import inlined, kernel, unsigned
+from neurolcs.ternary.kernels.credit import selection_weight, update_weights
+from neurolcs.ternary.kernels.genes import cross, mutate
+from neurolcs.ternary.kernels.jit import inlined, kernel, unsigned
+from neurolcs.ternary.kernels.population import copy_rule, insert, subsumes
+from neurolcs.ternary.kernels.roulette import spin
+from neurolcs.ternary.kernels.verification import verify_rule
 from neurolcs.ternary.layout import (
     DEFAULT,
     FIRST_CHILD,
@@ -18,9 +21,6 @@ from neurolcs.ternary.layout import (
     Record,
     Rules,
 )
-from neurolcs.ternary.population import copy_rule, insert, subsumes
-from neurolcs.ternary.roulette import spin
-from neurolcs.ternary.verification import examine
 
 
 @inlined
@@ -60,7 +60,7 @@ def _reproduce(rules: Rules, run: Record, parent: int, child: int) -> None:
         rule.fitness /= 2
     elif run.reproduction_cost == DEFAULT:
         rule.fitness = FIRST_ESTIMATE
-    weigh(rules, run, parent)
+    update_weights(rules, run, parent)
     copy_rule(rules, parent, child)
     rule = rules.traits[child]
     rule.numerosity, rule.last_ga = 1, run.clock
@@ -74,7 +74,7 @@ def _is_viable(rules: Rules, memory: Memory, run: Record, parent: int, child: in
         copy_rule(rules, parent, child)  # its counts are known: the common case costs no search
         rules.traits[child].numerosity = 1
     else:
-        examine(rules, memory, run, child, YES)
+        verify_rule(rules, memory, run, child, YES)
     return bool(rules.traits[child].misses == 0 and rules.traits[child].hits > 0)
 
 

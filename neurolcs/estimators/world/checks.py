@@ -83,6 +83,17 @@ class Spaces:
             )
         return cls(Encoding("bits", shape[1:]))
 
+    def export(self) -> dict[str, Any]:
+        return {
+            "encoding": self.encoding.export(),
+            "first_action": self.first_action,
+            "n_actions": self.n_actions,
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(Encoding.restore(state["encoding"]), state["first_action"], state["n_actions"])
+
     def check_same(self, other: "Spaces") -> None:
         """Require that an environment with the `other` spaces suits a model with these."""
         if self.encoding.n_bits != other.encoding.n_bits:

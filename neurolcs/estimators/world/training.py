@@ -2,22 +2,20 @@
 
 import math
 import time
-import zlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from neurolcs.envs.encoding import Encoding
 from neurolcs.envs.maze import Maze
 from neurolcs.envs.walk import Walk
 from neurolcs.estimators.base import Callback, Progress
 from neurolcs.estimators.checks import check_choice, check_number
-from neurolcs.estimators.world_checks import Spaces, checked_settings
-from neurolcs.estimators.world_model import WorldModel
+from neurolcs.estimators.world.checks import Spaces, checked_settings
+from neurolcs.estimators.world.model import WorldModel
 from neurolcs.resources import resolve_device
 from neurolcs.ternary.layout import Words
 from neurolcs.ternary.learner import Learner
@@ -41,7 +39,22 @@ class _Job:
     stop: int
     log_every: int
     exploration: str | None = None
-    maze: int | None = None  #: a checksum, if the environment is a Maze
+    maze: int | None = None  #: its digest, if the environment is a Maze
+
+    def export(self) -> dict[str, Any]:
+        return {
+            "start": self.start,
+            "stop": self.stop,
+            "log_every": self.log_every,
+            "exploration": self.exploration,
+            "maze": self.maze,
+        }
+
+    @classmethod
+    def restore(cls, state: dict[str, Any]) -> Self:
+        return cls(
+            state["start"], state["stop"], state["log_every"], state["exploration"], state["maze"]
+        )
 
 
 class TrainableWorldModel(WorldModel):
@@ -76,7 +89,7 @@ class TrainableWorldModel(WorldModel):
         if self._job is None:
             raise ValueError("there is no exploration to resume: call fit or explore")
         self._spaces.check_same(Spaces.of(env))
-        if self._job.maze != _checksum(env):
+        if self._job.maze != _maze_digest(env):
             raise ValueError("can't resume in another maze")
         if (self.check_parameters(), self.exploration) != (learner.settings, self._job.exploration):
             raise ValueError("can't resume with other settings")
@@ -125,12 +138,6 @@ class TrainableWorldModel(WorldModel):
         check_choice(f"{cls._system}'s figure", figure, FIGURES[cls._system])
         return cls(**FIGURES[cls._system][figure] | parameters)
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments under their own names, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
     def check_parameters(self) -> Settings:
         """Raise the ValueError that `fit` would for a bad parameter, or return the learner's."""
         resolve_device(self.device)
@@ -161,7 +168,9 @@ class TrainableWorldModel(WorldModel):
         self._prepare(spaces, spaces.n_actions or 1, afresh)
         start, n_steps = self._learner.steps, int(n_steps)
         log_every = -(-n_steps // _LOGS_PER_FIT) if self.log_every == "auto" else self.log_every
-        self._job = _Job(start, start + n_steps, int(log_every), self.exploration, _checksum(env))
+        self._job = _Job(
+            start, start + n_steps, int(log_every), self.exploration, _maze_digest(env)
+        )
         self._walk.enter(env)
         return self._run(self._job, self._explorer(env), env, callback)
 
@@ -169,20 +178,22 @@ class TrainableWorldModel(WorldModel):
         """A function that takes so many steps in `env`, and learns from them."""
         learner, walk, packed = self._learner, self._walk, self._spaces.packed
 
-        def wander(n_steps: int, choose: Callable[[Any, float], int] | None = None) -> None:
+        def walk_on(n_steps: int, choose: Callable[[Any, float], int] | None = None) -> None:
             before, taken, after = walk.take(n_steps, choose)
             learner.learn(packed(before), taken, packed(after))
 
         def follow_match_sets(n_steps: int) -> None:
             for _ in range(n_steps):
-                wander(1, lambda observation, draw: learner.propose(packed([observation])[0], draw))
+                walk_on(
+                    1, lambda observation, draw: learner.propose(packed([observation])[0], draw)
+                )
 
         def place(n_steps: int) -> None:
             places = env.starts[(walk.rng.random(n_steps) * len(env.starts)).astype(np.int64)]
             learner.learn_placed(pack(env.layout.percepts), env.layout.successors, places)
 
         if self.exploration == "walk":
-            return wander
+            return walk_on
         return place if type(env) is Maze else follow_match_sets
 
     def _run(
@@ -230,20 +241,20 @@ class TrainableWorldModel(WorldModel):
 
     def _export(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         learner, tensors = self._learner.export()
-        job = None if self._job is None else asdict(self._job)
-        state = {"spaces": asdict(self._spaces), "walk": self._walk.export(), "job": job}
-        return {"learner": learner, **state}, tensors
+        state = {
+            "learner": learner,
+            "spaces": self._spaces.export(),
+            "walk": self._walk.export(),
+            "job": None if self._job is None else self._job.export(),
+        }
+        return state, tensors
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
         self._learner = Learner.restore(state["learner"], tensors)
-        saved = state["spaces"]["encoding"]
-        encoding = Encoding(saved["kind"], *(tuple(saved[n]) for n in ("shape", "sizes", "starts")))
-        self._spaces = Spaces(**state["spaces"] | {"encoding": encoding})
+        self._spaces = Spaces.restore(state["spaces"])
         self._walk = Walk.restore(state["walk"])
-        self._job = None if state["job"] is None else _Job(**state["job"])
+        self._job = None if state["job"] is None else _Job.restore(state["job"])
 
 
-def _checksum(env: Any) -> int | None:
-    if type(env) is not Maze:
-        return None
-    return zlib.crc32(env.layout.percepts.tobytes() + env.layout.successors.tobytes())
+def _maze_digest(env: Any) -> int | None:
+    return env.digest if type(env) is Maze else None

@@ -1,9 +1,9 @@
 """The two credit schemes: MCSL's fitness sharing (equation 1), and YCSL's error (3 and 4)."""
 
-from neurolcs.ternary.genes import anticipates
-from neurolcs.ternary.jit import inlined, kernel, unsigned
+from neurolcs.ternary.kernels.genes import anticipates
+from neurolcs.ternary.kernels.jit import inlined, kernel, unsigned
+from neurolcs.ternary.kernels.roulette import set_weight
 from neurolcs.ternary.layout import DELETION, NO, PAYOFF, SELECTION, YES, Record, Rules, Words
-from neurolcs.ternary.roulette import set_weight
 
 _NEGLIGIBLE = 1e-12  # estimates below this become zero, as subnormal numbers are very slow
 
@@ -16,7 +16,9 @@ def selection_weight(rule: Record, accuracy_based: int, exponent: int) -> float:
 
 
 @inlined
-def _weigh(rules: Rules, run: Record, row: int, accuracy_based: int, niche_ga: int) -> None:
+def _update_weights(
+    rules: Rules, run: Record, row: int, accuracy_based: int, niche_ga: int
+) -> None:
     rule = rules.traits[row]
     if not niche_ga:
         weight = selection_weight(rule, accuracy_based, run.fitness_exponent)
@@ -26,9 +28,9 @@ def _weigh(rules: Rules, run: Record, row: int, accuracy_based: int, niche_ga: i
 
 
 @inlined
-def weigh(rules: Rules, run: Record, row: int) -> None:
+def update_weights(rules: Rules, run: Record, row: int) -> None:
     """Bring a rule's roulette weights up to date. Deletion is by 1 / (f + 1), or by σ."""
-    _weigh(rules, run, row, run.accuracy_based, run.niche_ga)
+    _update_weights(rules, run, row, run.accuracy_based, run.niche_ga)
 
 
 @inlined
@@ -49,7 +51,9 @@ def count_copies(rules: Rules, run: Record, count: int) -> int:
 
 
 @kernel
-def survey(rules: Rules, count: int, observation: Words, outcome: Words) -> tuple[float, bool]:
+def score_action_set(
+    rules: Rules, count: int, observation: Words, outcome: Words
+) -> tuple[float, bool]:
     """The share of [A] that is right, and whether its lowest error is. Ties go to experience."""
     copies = right_copies = most_experience = 0
     lowest_error, fittest_right = 2 * PAYOFF, False
@@ -90,7 +94,7 @@ def _reinforce(
             rule.niche_size += rate * (copies - rule.niche_size)
         else:
             rule.fitness = _widrow_hoff(rule.fitness, share * (1 - wrong), rate)
-        _weigh(rules, run, row, accuracy_based, niche_ga)
+        _update_weights(rules, run, row, accuracy_based, niche_ga)
     return waited
 
 

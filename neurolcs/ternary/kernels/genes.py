@@ -8,7 +8,8 @@ import math
 
 from numpy.random import Generator
 
-from neurolcs.ternary.jit import inlined, kernel
+from neurolcs.ternary.kernels.jit import inlined, kernel
+from neurolcs.ternary.kernels.matching import bit_at
 from neurolcs.ternary.layout import (
     ANTICIPATION,
     BITS,
@@ -23,7 +24,6 @@ from neurolcs.ternary.layout import (
     Rules,
     Words,
 )
-from neurolcs.ternary.sieve import bit_at
 
 WILDCARD = 2
 

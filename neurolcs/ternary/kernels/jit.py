@@ -12,11 +12,10 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_TEXTS = {path.stem: path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))}
-#: A checksum of the modules that kernels are made from: this one, its importers and the layout.
-_SOURCES = zlib.crc32(
-    _TEXTS["layout"] + b"".join(text for text in _TEXTS.values() if b"ternary.jit" in text)
-)
+_FOLDER = Path(__file__).parent
+_FILES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "layout.py"]
+#: A checksum of every file that the kernels are made from.
+_SOURCES = zlib.crc32(b"".join(path.read_bytes() for path in _FILES))
 
 # Kernels allocate nothing, so they can do without reference counts (`_nrt`), which would cost
 # more than the work itself.

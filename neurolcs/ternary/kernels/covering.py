@@ -2,13 +2,16 @@
 
 from numpy.random import Generator
 
-from neurolcs.ternary.genes import (
+from neurolcs.ternary.kernels.genes import (
     WILDCARD,
     copy_string,
     random_symbol,
     set_symbol,
 )
-from neurolcs.ternary.jit import kernel
+from neurolcs.ternary.kernels.jit import kernel
+from neurolcs.ternary.kernels.matching import bit_at
+from neurolcs.ternary.kernels.population import insert
+from neurolcs.ternary.kernels.verification import count_sound_rule, verify_rule
 from neurolcs.ternary.layout import (
     ANTICIPATION,
     ANYWHERE,
@@ -26,9 +29,6 @@ from neurolcs.ternary.layout import (
     Rules,
     Words,
 )
-from neurolcs.ternary.population import insert
-from neurolcs.ternary.sieve import bit_at
-from neurolcs.ternary.verification import back, examine
 
 
 @kernel
@@ -67,7 +67,7 @@ def cover_match_set(
         set_symbol(genes[ANTICIPATION], position, random_symbol(rng.random(), run.wildcard_rate))
     rules.traits[FIRST_CHILD].uncovered = run.anticipation_cover != NO_COVER
     if run.verify:
-        examine(rules, memory, run, FIRST_CHILD, NO)
+        verify_rule(rules, memory, run, FIRST_CHILD, NO)
     insert(rules, memory, run, FIRST_CHILD, YES, rng)
 
 
@@ -87,15 +87,15 @@ def cover_anticipations(
         if rules.traits[row].uncovered:
             rules.traits[row].uncovered = 0
             run.n_uncovered -= 1
-            back(rules, memory, run, row, OUT)
+            count_sound_rule(rules, memory, run, row, OUT)
             _write_outcome(rules.genes[row, ANTICIPATION], run, observation, outcome, rng)
             if run.verify:
-                examine(rules, memory, run, row, NO)
-            back(rules, memory, run, row, IN)
+                verify_rule(rules, memory, run, row, NO)
+            count_sound_rule(rules, memory, run, row, IN)
 
 
 @kernel
-def _tell_apart(condition: Words, n_bits: int, ours: Words, theirs: Words, draw: float) -> None:
+def _specialise(condition: Words, n_bits: int, ours: Words, theirs: Words, draw: float) -> None:
     """Specify one bit, picked by `draw`, in which our observation differs from theirs."""
     n_differences = 0
     for position in range(n_bits):
@@ -135,9 +135,9 @@ def cover_action_set(
         if run.verify:
             set_symbol(genes[CONDITION], position, WILDCARD if before == after else before)
     while run.verify:
-        missed = examine(rules, memory, run, FIRST_CHILD, YES)
+        missed = verify_rule(rules, memory, run, FIRST_CHILD, YES)
         if missed < 0:
             break
         other = memory.observations[missed]
-        _tell_apart(genes[CONDITION], run.n_bits, observation, other, rng.random())
+        _specialise(genes[CONDITION], run.n_bits, observation, other, rng.random())
     insert(rules, memory, run, FIRST_CHILD, YES, rng)

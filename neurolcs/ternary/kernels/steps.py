@@ -2,26 +2,37 @@
 
 from numpy.random import Generator
 
-from neurolcs.ternary.covering import cover_action_set, cover_anticipations, cover_match_set
-from neurolcs.ternary.credit import count_copies, reinforce, survey
-from neurolcs.ternary.ga import evolve, is_due
-from neurolcs.ternary.jit import entry, inlined, kernel
+from neurolcs.ternary.kernels.covering import cover_action_set, cover_anticipations, cover_match_set
+from neurolcs.ternary.kernels.credit import count_copies, reinforce, score_action_set
+from neurolcs.ternary.kernels.ga import evolve, is_due
+from neurolcs.ternary.kernels.jit import entry, inlined, kernel
+from neurolcs.ternary.kernels.matching import (
+    any_found,
+    collect,
+    find_matches,
+    index_action,
+    index_string,
+)
+from neurolcs.ternary.kernels.memory import remember
+from neurolcs.ternary.kernels.population import index_rule
+from neurolcs.ternary.kernels.verification import (
+    count_sound_rule,
+    n_niches,
+    queue_for_cover,
+    verify_rule,
+)
 from neurolcs.ternary.layout import IN, NO, Memory, Record, Rules, Words
-from neurolcs.ternary.memory import remember
-from neurolcs.ternary.population import index_rule
-from neurolcs.ternary.sieve import any_found, collect, file_item, list_item, sift
-from neurolcs.ternary.verification import back, examine, n_niches, note_orphan
 
 _FULL_REPLAY_SIZE = 1000  # with more distinct rules than this, a surprise buys fewer replays
 
 
 @inlined
 def _match(rules: Rules, run: Record, observation: Words) -> int:
-    """Form [M] in the sieve. Write its actions to `rules.members`, and count them."""
-    sift(rules.sieve, run.n_bits, run.size, None, observation)
+    """Form [M] in the match index. Write its actions to `rules.members`, and count them."""
+    find_matches(rules.match_index, run.n_bits, run.size, None, observation)
     count = 0
     for action in range(run.n_actions):
-        if any_found(rules.sieve, run.n_bits, run.size, action):
+        if any_found(rules.match_index, run.n_bits, run.size, action):
             rules.members[count] = action
             count += 1
     return count
@@ -37,17 +48,17 @@ def _choose(rules: Rules, run: Record, n_matched: int, draw: float) -> int:
 
 @kernel
 def _action_set(rules: Rules, run: Record, observation: Words, action: int) -> int:
-    sift(rules.sieve, run.n_bits, run.size, None, observation)
-    return collect(rules.sieve, run.n_bits, run.size, action, rules.members)
+    find_matches(rules.match_index, run.n_bits, run.size, None, observation)
+    return collect(rules.match_index, run.n_bits, run.size, action, rules.members)
 
 
 @kernel
-def _adopt_orphans(rules: Rules, memory: Memory, run: Record, rng: Generator) -> None:
-    """Cover the niches that have no backer. Those that this displaces wait for their next visit."""
-    for index in range(run.n_orphans):
-        niche = memory.orphans[index]
+def _cover_queued_niches(rules: Rules, memory: Memory, run: Record, rng: Generator) -> None:
+    """Cover the niches that have no sound rule. Any that this displaces wait for a visit."""
+    for index in range(run.n_queued):
+        niche = memory.cover_queue[index]
         entry = memory.niches[niche]
-        if entry.backers == 0:
+        if entry.sound_rules == 0:
             observation, outcome = memory.observations[niche], memory.outcomes[niche, 0]
             cover_action_set(rules, memory, run, observation, entry.action, outcome, rng)
 
@@ -68,13 +79,13 @@ def _update(
         cover_anticipations(rules, memory, run, count, observation, outcome, rng)
     surprised = False
     if run.verify:
-        note_orphan(memory, run, niche)
-        surprised = run.n_orphans > 0
+        queue_for_cover(memory, run, niche)
+        surprised = run.n_queued > 0
     elif run.cover_action_sets or run.replay:
-        surprised = survey(rules, count, observation, outcome)[0] == 0
+        surprised = score_action_set(rules, count, observation, outcome)[0] == 0
     if surprised and run.cover_action_sets:
         if run.verify:
-            _adopt_orphans(rules, memory, run, rng)
+            _cover_queued_niches(rules, memory, run, rng)
         else:
             cover_action_set(rules, memory, run, observation, action, outcome, rng)
         count = _action_set(rules, run, observation, action)
@@ -83,7 +94,7 @@ def _update(
     waited = reinforce(rules, run, count, copies, observation, outcome)
     if run.evolve and is_due(run, copies, waited, rng):
         evolve(rules, memory, run, count, rng)
-    run.n_orphans = 0
+    run.n_queued = 0
     return surprised
 
 
@@ -119,9 +130,9 @@ def learn(
         if n_matched == 0 and not run.cover_action_sets:
             cover_match_set(rules, memory, run, observation, action, rng)
             _match(rules, run, observation)
-        count = collect(rules.sieve, run.n_bits, run.size, action, rules.members)
+        count = collect(rules.match_index, run.n_bits, run.size, action, rules.members)
         if run.steps >= run.tally_from:
-            right_share, fittest_right = survey(rules, count, observation, outcome)
+            right_share, fittest_right = score_action_set(rules, count, observation, outcome)
             run.tallied += 1
             run.right_share += right_share
             run.fittest_right += fittest_right
@@ -142,20 +153,20 @@ def propose(rules: Rules, run: Record, observation: Words, draw: float) -> int:
 
 @entry
 def build_indexes(rules: Rules, memory: Memory, run: Record) -> None:
-    """Fill blank sieves and wheels from the rules and niches."""
+    """Fill blank match indexes and wheels from the rules and niches."""
     run.n_uncovered = 0
     for row in range(run.size):
         index_rule(rules, run, row)
     for niche in range(n_niches(run)):
-        file_item(memory.sieve, run.n_bits, niche, None, memory.observations[niche])
-        list_item(memory.sieve, run.n_bits, niche, memory.niches[niche].action, 1)
+        index_string(memory.match_index, run.n_bits, niche, None, memory.observations[niche])
+        index_action(memory.match_index, run.n_bits, niche, memory.niches[niche].action, 1)
 
 
 @entry
 def recount(rules: Rules, memory: Memory, run: Record) -> None:
-    """Count hits, misses and backers from nothing, after the rules were replaced."""
+    """Count hits, misses and sound rules from nothing, after the rules were replaced."""
     for niche in range(n_niches(run)):
-        memory.niches[niche].backers = 0
+        memory.niches[niche].sound_rules = 0
     for row in range(run.size):
-        examine(rules, memory, run, row, NO)
-        back(rules, memory, run, row, IN)
+        verify_rule(rules, memory, run, row, NO)
+        count_sound_rule(rules, memory, run, row, IN)

@@ -1,9 +1,9 @@
 """The bounded record of what each (observation, action) has led to."""
 
-from neurolcs.ternary.jit import inlined, kernel
+from neurolcs.ternary.kernels.jit import inlined, kernel
+from neurolcs.ternary.kernels.matching import collect, find_matches, index_action, index_string
+from neurolcs.ternary.kernels.verification import count_niche, n_niches
 from neurolcs.ternary.layout import IN, N_OUTCOMES, OUT, Memory, Record, Rules, Words
-from neurolcs.ternary.sieve import collect, file_item, list_item, sift
-from neurolcs.ternary.verification import n_niches, testify
 
 _TOO_UNLIKELY = 1e-8  # a streak less probable than this means that the world has changed
 
@@ -15,13 +15,13 @@ def _copy(target: Words, source: Words) -> None:
 
 
 @kernel
-def _publish(rules: Rules, memory: Memory, run: Record, niche: int, change: int) -> None:
-    """Put a niche into the sieve and the rules' counts (IN), or take it OUT."""
+def _index_niche(rules: Rules, memory: Memory, run: Record, niche: int, change: int) -> None:
+    """Put a niche into the match index and the rules' counts (IN), or take it OUT."""
     action = memory.niches[niche].action
-    list_item(memory.sieve, run.n_bits, niche, action, 0)
+    index_action(memory.match_index, run.n_bits, niche, action, 0)
     if run.verify:
-        testify(rules, memory, run, niche, change)
-    list_item(memory.sieve, run.n_bits, niche, action, int(change > 0))
+        count_niche(rules, memory, run, niche, change)
+    index_action(memory.match_index, run.n_bits, niche, action, int(change > 0))
 
 
 @inlined
@@ -65,15 +65,15 @@ def remember(
     rules: Rules, memory: Memory, run: Record, observation: Words, action: int, outcome: Words
 ) -> tuple[int, bool]:
     """Record a transition. Return its niche, and whether its likeliest outcome is news."""
-    sift(memory.sieve, run.n_bits, n_niches(run), None, observation)
-    known = collect(memory.sieve, run.n_bits, n_niches(run), action, memory.members) > 0
+    find_matches(memory.match_index, run.n_bits, n_niches(run), None, observation)
+    known = collect(memory.match_index, run.n_bits, n_niches(run), action, memory.members) > 0
     niche = memory.members[0] if known else run.niches_seen % run.memory_size
     entry, outcomes, counts = memory.niches[niche], memory.outcomes[niche], memory.counts[niche]
     slot = _count_outcome(memory, niche, outcome) if known else 0
     if known and counts[slot] <= counts[0]:
         return niche, False
     if niche < run.niches_seen:
-        _publish(rules, memory, run, niche, OUT)
+        _index_niche(rules, memory, run, niche, OUT)
     if known:
         counts[0], counts[slot] = counts[slot], counts[0]
         _copy(outcomes[slot], outcomes[0])
@@ -83,8 +83,8 @@ def remember(
         for other in range(N_OUTCOMES):
             counts[other] = other == 0
         _copy(memory.observations[niche], observation)
-        file_item(memory.sieve, run.n_bits, niche, None, observation)
+        index_string(memory.match_index, run.n_bits, niche, None, observation)
     _copy(outcomes[0], outcome)
     entry.latest = 0
-    _publish(rules, memory, run, niche, IN)
+    _index_niche(rules, memory, run, niche, IN)
     return niche, True

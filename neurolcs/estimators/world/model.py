@@ -13,7 +13,7 @@ from neurolcs.envs.maze import Maze
 from neurolcs.envs.walk import Walk
 from neurolcs.estimators.base import Model
 from neurolcs.estimators.checks import check_number
-from neurolcs.estimators.world_checks import Spaces
+from neurolcs.estimators.world.checks import Spaces
 from neurolcs.resources import resolve_device
 from neurolcs.ternary.compaction import compact_rules
 from neurolcs.ternary.layout import Words

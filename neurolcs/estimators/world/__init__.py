@@ -1,0 +1,1 @@
+"""MCSL and YCSL, the estimators that learn a world model as ternary rules."""
