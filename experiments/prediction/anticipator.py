@@ -1,7 +1,5 @@
 """NeuralAnticipator against one MLP and xcsf, each given its CPU time. About 12 minutes."""
 
-import math
-
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -10,6 +8,7 @@ from torch import nn
 
 from experiments import xcsf_peer
 from experiments.protocol import clock, show, start, timed
+from experiments.torch_peer import train_for
 from neurolcs import NeuralAnticipator
 
 STEPS, TEST_STEPS = 50_000, 10_000
@@ -32,14 +31,12 @@ def mlp(X, Y, test, seconds: float, seed: int, width: int, rate: float) -> np.nd
     torch.manual_seed(seed)
     hidden = [part for n in (X.shape[1], width, width) for part in (nn.Linear(n, width), nn.SiLU())]
     network = nn.Sequential(*hidden, nn.Linear(width, Y.shape[1]))
-    optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
-    X, Y, started = torch.tensor(X), torch.tensor(Y), clock()
-    while (done := (clock() - started) / seconds) < 1:
-        batch = torch.randint(len(X), (256,))
-        optimiser.param_groups[0]["lr"] = rate * (1 + math.cos(math.pi * done)) / 2
-        optimiser.zero_grad()
-        nn.functional.mse_loss(network(X[batch]), Y[batch]).backward()
-        optimiser.step()
+
+    def batches():
+        return torch.randint(len(X), (8, 256))  # a round is short, so it barely overruns the time
+
+    for _ in train_for(seconds, network, torch.tensor(X), torch.tensor(Y), rate, batches, clock):
+        pass
     return network(torch.tensor(test)).detach().numpy()
 
 

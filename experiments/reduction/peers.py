@@ -1,7 +1,6 @@
 """The peers. Each takes a split, a seed and its settings, and returns its figures."""
 
 import itertools
-import math
 import warnings
 
 import numpy as np
@@ -12,6 +11,7 @@ from torch import nn
 
 from experiments import xcsf_peer
 from experiments.protocol import Split, clock, timed
+from experiments.torch_peer import train_for
 
 DEEP_SECONDS = {"digits": 6, "pendigits": 8, "letter": 10, "usps": 16, "mnist5k": 20}
 XCSF_SECONDS = 30
@@ -60,22 +60,15 @@ def train_deep(
     n_inputs = train.shape[1]
     halves = stack(n_inputs, 256, 64, width), stack(width, 64, 256, n_inputs)
     network = nn.Sequential(*halves, nn.Sigmoid() if squash else nn.Identity()).to(train.device)
-    optimiser = torch.optim.Adam(network.parameters(), rate, fused=True)
-    torch.set_flush_denormal(True)  # or Adam's idle moments slow the peer down
-    spent, curve = 0.0, []
-    while spent < budget:
-        started = clock()
-        for batch in torch.randperm(len(train), device=train.device).split(128):
-            done = min(1.0, (spent + clock() - started) / budget)
-            optimiser.param_groups[0]["lr"] = rate * (1 + math.cos(math.pi * done)) / 2
-            optimiser.zero_grad()
-            nn.functional.mse_loss(network(train[batch]), train[batch]).backward()
-            optimiser.step()
-        spent += clock() - started
+
+    def epoch():
+        return torch.randperm(len(train), device=train.device).split(128)
+
+    curve = []
+    for spent in train_for(budget, network, train, train, rate, epoch, clock):
         if not curve or spent - curve[-1][0] > budget / 40 or spent >= budget:
             with torch.no_grad():
                 curve.append((spent, float(nn.functional.mse_loss(network(test), test))))
-    torch.set_flush_denormal(False)
     return network, curve
 
 
