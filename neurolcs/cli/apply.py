@@ -75,14 +75,15 @@ def _apply(
     if out.exists() and not overwrite:
         raise ValueError(f"{out} already exists: choose another --out, or pass --overwrite")
 
-    from neurolcs.runs.applying import open_autoencoder, read_for
+    from neurolcs.runs.applying import open_autoencoder, options_for, read_for, spelled
     from neurolcs.runs.reduction import features_of
 
     model, source = open_autoencoder(run, device)
-    # What stands for a missing value belongs to the data, and holds for every file of it.
-    options = {"missing": source.get("options", {}).get("missing"), **options}
-    table = read_for(model, source, data, ignore, ReadOptions(**options))
+    chosen = options_for(model, source, data, ignore, options)
+    table = read_for(model, source, data, ignore, ReadOptions(**chosen))
     values, names = columns(model, features_of(table, model))
     write_codes(out, table, values, names)
     print(table.describe())
+    if added := {name: value for name, value in chosen.items() if name not in options}:
+        print(f"Read with {spelled(added)}, going by the fit")
     print(f"Wrote {len(values):,} rows to {out}")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from neurolcs.cli.options import Device, Out, Overwrite, Seed, run_folder
+from neurolcs.cli.options import Device, Out, Overwrite, Resume, Seed, run_folder
 
 
 def demo(
@@ -13,6 +13,7 @@ def demo(
     out: Out = None,
     seed: Seed = 0,
     device: Device = "auto",
+    resume: Resume = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Reduce handwritten digits, and compare with PCA."""
@@ -21,10 +22,12 @@ def demo(
     from neurolcs.runs.demo import run_demo
     from neurolcs.runs.folder import PICTURE_FILE
 
-    started, folder = time.perf_counter(), run_folder(out, "demo", resume=False)
+    started, folder = time.perf_counter(), run_folder(out, "demo", resume)
     model = YCSAE(components, random_state=seed, device=device)
     with progress_bar("YCSAE") as show:
-        figures = run_demo(model, folder, overwrite=overwrite, on_progress=show)
+        model, figures = run_demo(
+            model, folder, resume=resume, overwrite=overwrite, on_progress=show
+        )
     (error, pca_error), (accuracy, pca_accuracy) = figures.to_numpy()
     print_summary(
         {

@@ -51,6 +51,7 @@ def fit(
     from neurolcs.cli.display import print_summary, progress_bar, where_files_are
     from neurolcs.estimators.ycsae import YCSAE
     from neurolcs.runs.reduction import run_reduction
+    from neurolcs.runs.source import table_source
 
     shape = tuple(map(int, re.split("[x,]", image_shape))) if image_shape else table.image_shape
     given: dict[str, Any] = {"n_components": components, "n_rules": rules}
@@ -66,12 +67,7 @@ def fit(
         device=device,
     )
     print(table.describe(), flush=True)
-    source = {
-        "path": str(data.resolve()),
-        "label": label,
-        "ignore": ignore or [],
-        "options": options,
-    }
+    source = table_source(data, label, ignore or [], options)
     with progress_bar("YCSAE") as show:
         model, summary = run_reduction(
             table, model, folder, source, resume=resume, overwrite=overwrite, on_progress=show

@@ -8,16 +8,29 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from neurolcs.cli import reading
-
 Data = Annotated[Path, Argument(help="A .csv, .tsv, .xlsx, .parquet, .npy or .npz file.")]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
 ]
-_FIELDS = (
-    *("separator", "decimal", "encoding", "header_row", "first_row", "last_row"),
-    *("blank_rows", "sheet", "missing", "keep"),
-)
+
+
+def _option(kind: Any, metavar: str, text: str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=text, show_default=False)]
+
+
+#: An option for each field of `ReadOptions`: `header_row` is typed as --header-row.
+_OPTIONS = {
+    "separator": _option(str, "CHAR", "What is between cells: a character, tab or space."),
+    "decimal": _option(str, "CHAR", "The decimal mark: '.' or ','."),
+    "encoding": _option(str, "NAME", "The text's, such as cp1251."),
+    "header_row": _option(int, "ROW", "The row of names, from 1; 0 if there is none."),
+    "first_row": _option(int, "ROW", "The first row of data."),
+    "last_row": _option(int, "ROW", "The last row of data."),
+    "blank_rows": _option(str, "keep|skip", "Whether blank rows are missing values."),
+    "sheet": _option(str, "NAME", "A workbook's sheet, or an .npz file's array."),
+    "missing": _option(list[str], "TEXT", "Another spelling of missing. Repeatable."),
+    "keep": _option(list[str], "COLUMN", "A feature that looks like an id. Repeatable."),
+}
 
 
 def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
@@ -25,14 +38,13 @@ def reads_a_table(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def with_options(**arguments: Any) -> None:
-        given = {name: arguments.pop(name) for name in _FIELDS}
+        given = {name: arguments.pop(name) for name in _OPTIONS}
         command(**arguments, options={name: v for name, v in given.items() if v is not None})
 
-    aliases = {name: getattr(reading, name.title().replace("_", "")) for name in _FIELDS}
     signature = inspect.signature(command)
     parameters = [p for p in signature.parameters.values() if p.name != "options"] + [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=alias)
-        for name, alias in aliases.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
+        for name, option in _OPTIONS.items()
     ]
     vars(with_options)["__signature__"] = signature.replace(parameters=parameters)
     with_options.__annotations__ = {p.name: p.annotation for p in parameters}

@@ -1,18 +1,33 @@
 """Using a finished run's autoencoder on a file."""
 
-import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from neurolcs.data.names import generated
 from neurolcs.data.tables import ReadOptions, Table, read_table
 from neurolcs.estimators.loading import MODEL_FILE, load
 from neurolcs.estimators.ycsae import YCSAE
-from neurolcs.runs.folder import CHECKPOINT_FILE, SOURCE_FILE
+from neurolcs.runs.folder import CHECKPOINT_FILE, finish_replacing
+from neurolcs.runs.reading import folder_of
+from neurolcs.runs.reduction import features_of
+from neurolcs.runs.source import FORMAT_OPTIONS, ROW_OPTIONS, is_file_of_fit, read_source
+
+Options = dict[str, Any]  #: some of the fields of `ReadOptions`
+
+_UNAMBIGUOUS_FORMATS = (".npy", ".parquet", ".pq")
+_OTHER_MARK = {".": ",", ",": "."}
 
 
 def open_autoencoder(run: Path, device: str | None = None) -> tuple[YCSAE, dict[str, Any]]:
     """The YCSAE in a run folder or model file, and how its table was read, if that is known."""
+    if folder := folder_of(run):
+        finish_replacing(folder)
     if run.is_dir() and not (run / MODEL_FILE).exists():
         if (run / CHECKPOINT_FILE).exists():
             raise ValueError(f"the run in {run} has not finished: fit it again with --resume")
@@ -20,8 +35,7 @@ def open_autoencoder(run: Path, device: str | None = None) -> tuple[YCSAE, dict[
     model = load(run, device)
     if not isinstance(model, YCSAE):
         raise ValueError(f"{run} holds a {type(model).__name__}, and this needs a YCSAE")
-    source = (run if run.is_dir() else run.parent) / SOURCE_FILE
-    return model, json.loads(source.read_text()) if source.exists() else {}
+    return model, read_source(folder) if folder else {}
 
 
 def read_for(
@@ -35,3 +49,93 @@ def read_for(
         features = generated(model.n_features_in_)
     label, ignored = source.get("label"), [*source.get("ignore", ()), *ignore]
     return read_table(path, label=label, ignore=ignored, features=features, options=options)
+
+
+def options_for(
+    model: YCSAE, source: dict[str, Any], path: Path, ignore: list[str], given: Options
+) -> Options:
+    """The options to read `path` with: those `given`, and those of the fit's that apply to it.
+
+    All of the fit's apply to the file that it read. Those that describe the data, such as
+    `missing`, apply to any file. Those that say how a file was saved are tried on another, and
+    kept if it reads with them.
+    """
+    recorded = source.get("options", {})
+    unset = {name: value for name, value in recorded.items() if name not in given}
+    of_file = {name: unset[name] for name in (*FORMAT_OPTIONS, *ROW_OPTIONS) if name in unset}
+    certain = {name: value for name, value in unset.items() if name not in of_file} | given
+    if not of_file or path.suffix.lower() in _UNAMBIGUOUS_FORMATS:
+        return certain
+    same_sheet = given.get("sheet", recorded.get("sheet")) == recorded.get("sheet")
+    if same_sheet and is_file_of_fit(source, path):
+        return of_file | certain
+    of_format = {name: value for name, value in of_file.items() if name in FORMAT_OPTIONS}
+    if path.is_fifo():  # it can be read only once, so nothing can be tried
+        return of_format | certain
+
+    def read(options: Options) -> Table:
+        return read_for(model, source, path, ignore, ReadOptions(**options, **certain))
+
+    options, table = _first_that_reads(read, of_format, of_file.get("first_row"))
+    if "decimal" in options:
+        options = _with_likelier_mark(read, options, table, model)
+    return options | certain
+
+
+def spelled(options: Options) -> str:
+    """Options as they would be typed on the command line."""
+    words = []
+    for name, value in options.items():
+        flag = "--" + name.replace("_", "-")
+        for item in value if isinstance(value, list) else [value]:
+            words.append(flag if item is True else f"{flag} {item!r}")
+    return " ".join(words)
+
+
+def _first_that_reads(
+    read: Callable[[Options], Table], of_format: Options, first_row: int | None
+) -> tuple[Options, Table]:
+    errors = []
+    for options in _candidates(of_format):
+        try:
+            return options, read(options)
+        except ValueError as error:
+            errors.append((options, str(error)))
+        # The fit's first row would drop rows of data, unless this file too has a row of units.
+        if first_row and f"--first-row {first_row}," in errors[-1][1]:
+            with suppress(ValueError):
+                skipping = options | {"first_row": first_row}
+                return skipping, read(skipping)
+    as_the_fit, by_itself = next(e for options, e in errors if options == of_format), errors[-1][1]
+    if as_the_fit == by_itself:
+        raise ValueError(by_itself)
+    raise ValueError(f"{by_itself}; and with the fit's {spelled(of_format)}, {as_the_fit}")
+
+
+def _candidates(of_format: Options) -> Iterator[Options]:
+    """Ways to read a file: first with the fit's options, and last with none of them."""
+    choices = {name: [value, None] for name, value in of_format.items()}
+    if "encoding" in choices and of_format["encoding"] != "utf-8":
+        # A one-byte encoding reads any file without complaint, and UTF-8 only its own.
+        choices["encoding"].insert(0, "utf-8")
+    for values in product(*choices.values()):
+        yield {name: v for name, v in zip(choices, values, strict=True) if v is not None}
+
+
+def _with_likelier_mark(
+    read: Callable[[Options], Table], options: Options, table: Table, model: YCSAE
+) -> Options:
+    """Settle the decimal mark of a file that reads with either.
+
+    1.250 is a number under both marks, but the two are a factor of 1,000 apart, so the model can
+    tell which of them is like the rows that it learnt from.
+    """
+    other = options | {"decimal": _OTHER_MARK[options["decimal"]]}
+    try:
+        readings = [features_of(each, model) for each in (table, read(other))]
+    except ValueError:
+        return options
+    if pd.DataFrame(readings[0]).equals(pd.DataFrame(readings[1])):
+        return options
+    as_the_fit, otherwise = (np.nanmean(model.score_samples(rows)) for rows in readings)
+    return other if otherwise > as_the_fit else options

@@ -13,6 +13,7 @@ from neurolcs.data.names import generated
 from neurolcs.data.table import Table
 from neurolcs.estimators.base import Callback
 from neurolcs.estimators.ycsae import YCSAE
+from neurolcs.files import replacing
 from neurolcs.reports.comparison import draw_comparison
 from neurolcs.runs.folder import PICTURE_FILE
 from neurolcs.runs.reduction import run_reduction
@@ -21,9 +22,14 @@ DATA_FILE = "digits.npz"
 
 
 def run_demo(
-    model: YCSAE, folder: Path, *, overwrite: bool, on_progress: Callback | None = None
-) -> pd.DataFrame:
-    """Train on 80% of the digits, and return both methods' figures on the other 20%."""
+    model: YCSAE,
+    folder: Path,
+    *,
+    resume: bool,
+    overwrite: bool,
+    on_progress: Callback | None = None,
+) -> tuple[YCSAE, pd.DataFrame]:
+    """Train on 80% of the digits, and return the model and both methods' figures on the rest."""
     X, y = load_digits(return_X_y=True)
     train, test, y_train, y_test = train_test_split(
         X / 16, y, test_size=0.2, random_state=0, stratify=y
@@ -32,9 +38,10 @@ def run_demo(
     source = {"path": DATA_FILE, "label": "y"}
     model.set_params(image_shape=(8, 8))
     model = run_reduction(
-        table, model, folder, source, overwrite=overwrite, on_progress=on_progress
+        table, model, folder, source, resume=resume, overwrite=overwrite, on_progress=on_progress
     )[0]
-    np.savez_compressed(folder / DATA_FILE, X=train, y=y_train)
+    with replacing(folder / DATA_FILE) as partial:
+        np.savez_compressed(partial, X=train, y=y_train)
 
     wider = PCA(min(model.n_components + 1, 64)).fit(train)  # one more, for the rule's index
     outputs = {
@@ -48,4 +55,4 @@ def run_demo(
         classifier = KNeighborsClassifier(5).fit(reducer.transform(train), y_train)
         figures[name] = np.mean((outputs[name] - test) ** 2), classifier.score(points[name], y_test)
     draw_comparison(test, y_test, points, outputs, figures, (8, 8), folder / PICTURE_FILE)
-    return figures
+    return model, figures

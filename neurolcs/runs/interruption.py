@@ -1,5 +1,6 @@
 """How a run ends when it is asked to stop. The command line imports this without torch."""
 
+import shlex
 from pathlib import Path
 
 
@@ -7,5 +8,7 @@ class Interrupted(Exception):
     """A signal stopped the run, after its checkpoint was saved."""
 
     def __init__(self, signal_number: int, folder: Path) -> None:
-        super().__init__(f"Stopped and saved. Add --resume --out {folder} to continue.")
+        out = shlex.quote(str(folder))
+        super().__init__(f"Stopped and saved. Add --resume --out {out} to continue.")
+        self.signal_number = signal_number
         self.exit_code = 128 + signal_number

@@ -1,6 +1,5 @@
 """A run in a maze: train, log, save, and draw what was learnt."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from neurolcs.estimators.world.systems import MCSL, YCSL
 from neurolcs.files import write_json
 from neurolcs.reports.maze import draw_maze
 from neurolcs.runs.folder import PICTURE_FILE, SOURCE_FILE, SUMMARY_FILE, claim, read_settings
+from neurolcs.runs.source import read_source
 from neurolcs.runs.training import train
 from neurolcs.tracking.tracker import read_metrics
 
@@ -54,9 +54,11 @@ def run_maze(
     model.check_parameters()  # before the folder is touched
     data = _data_setting(maze, folder)
     settings = {"model": type(model).__name__, "data": data, "n_steps": n_steps}
-    with claim(folder, settings | model.settings(), resume=resume, overwrite=overwrite):
-        write_json(folder / SOURCE_FILE, _source(maze))
-        model = train(folder, model, maze, n_steps=n_steps, on_progress=on_progress)
+    with claim(
+        folder, settings | model.settings(), resume=resume, overwrite=overwrite
+    ) as workplace:
+        write_json(workplace / SOURCE_FILE, _source(maze))
+        model = train(workplace, model, maze, n_steps=n_steps, on_progress=on_progress)
         ambiguous = model.ambiguous_transitions().groupby(["observation", "action"])
         plan, route = plan_from_afar(maze, model)
         summary = {
@@ -66,18 +68,16 @@ def run_maze(
             "rules": len(model.rules_),
             "plan": plan,
         }
-        write_json(folder / SUMMARY_FILE, summary)
-        draw_maze(maze, model, route, read_metrics(folder), folder / PICTURE_FILE)
+        write_json(workplace / SUMMARY_FILE, summary)
+        draw_maze(maze, model, route, read_metrics(workplace), workplace / PICTURE_FILE)
     return model, summary
 
 
 def _data_setting(maze: Maze, folder: Path) -> int | str:
     """The maze's digest, or the text that release 0.1.0 wrote for the same maze in `folder`."""
     earlier = (read_settings(folder) or {}).get("data")
-    with suppress(OSError, ValueError):
-        if isinstance(earlier, str) and json.loads((folder / SOURCE_FILE).read_bytes()) == _source(
-            maze
-        ):
+    with suppress(ValueError):
+        if isinstance(earlier, str) and read_source(folder) == _source(maze):
             return earlier
     return maze.digest
 
@@ -88,7 +88,7 @@ def recorded_maze(source: dict[str, Any]) -> Maze | None:
         return None
     if source == _source(t_maze := Maze.named("tmaze")):
         return t_maze
-    return Maze.from_text("\n".join(source["grid"]), source["food_blocks"])
+    return Maze.from_text("\n".join(source["grid"]), source.get("food_blocks", False))
 
 
 def _source(maze: Maze) -> dict[str, Any]:

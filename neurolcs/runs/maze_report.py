@@ -15,7 +15,11 @@ from neurolcs.runs.reading import SavedRun
 
 def add_world_model(page: Page, saved: SavedRun, data: Path | None) -> None:
     """`data` names a maze, in place of the one that the run recorded."""
-    model, learnt = saved.model, recorded_maze(saved.record(SOURCE_FILE))
+    model, learnt = saved.model, None
+    try:
+        learnt = recorded_maze(saved.source())
+    except ValueError as error:
+        page.notes.append(f"{SOURCE_FILE} is damaged ({error}), and was left out.")
     maze = open_maze(str(data)) if data else learnt
     if maze is None:
         page.notes.append(

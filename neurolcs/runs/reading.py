@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from neurolcs.estimators.loading import MODEL_FILE, load
-from neurolcs.runs.folder import CHECKPOINT_FILE, read_settings
+from neurolcs.runs.folder import CHECKPOINT_FILE, finish_replacing, read_settings
+from neurolcs.runs.source import read_source
 from neurolcs.tracking.tracker import METRICS_FILE, read_metrics
 
 
@@ -34,6 +35,14 @@ class SavedRun:
             self.notes.append(f"{name} is damaged, and was left out.")
             return {}
 
+    def source(self) -> dict[str, Any]:
+        """Where the run's data was and how it was read, or {}."""
+        try:
+            return read_source(self.folder) if self.folder and self.settings() else {}
+        except ValueError as error:
+            self.notes.append(f"{error}. It was left out.")
+            return {}
+
     def log(self) -> list[dict[str, float]]:
         """The metrics up to the model's step. Of several fits' logs, those that end there."""
         if self.folder is None:
@@ -58,12 +67,20 @@ class SavedRun:
         return log
 
 
+def folder_of(run: Path) -> Path | None:
+    """`run` if it is a folder, or the one whose own model or checkpoint it is."""
+    if run.is_dir():
+        return run
+    return run.parent if run.name in (MODEL_FILE, CHECKPOINT_FILE) else None
+
+
 def open_run(run: Path) -> SavedRun:
     """The run in a folder, from its checkpoint if it has not finished; or a lone model file."""
     if not run.exists():
         raise ValueError(f"{run} does not exist")
+    if folder := folder_of(run):
+        finish_replacing(folder)
     if not run.is_dir():
-        folder = run.parent if run.name in (MODEL_FILE, CHECKPOINT_FILE) else None
         return SavedRun(load(run, "cpu"), folder, run.name != CHECKPOINT_FILE)
     for name in (MODEL_FILE, CHECKPOINT_FILE, MODEL_FILE):  # a run may finish as it is opened
         try:

@@ -39,11 +39,11 @@ def run_reduction(
     if model.supervised and table.labels is None:
         raise ValueError("--supervised needs --label, the column that holds the labels")
     settings = {"model": "YCSAE", "data": table_digest(table, model.supervised), **model.settings()}
-    with claim(folder, settings, resume=resume, overwrite=overwrite):
-        write_json(folder / SOURCE_FILE, source)
-        model = train(folder, model, features_of(table), table.labels, on_progress=on_progress)
+    with claim(folder, settings, resume=resume, overwrite=overwrite) as workplace:
+        write_json(workplace / SOURCE_FILE, source)
+        model = train(workplace, model, features_of(table), table.labels, on_progress=on_progress)
         summary = {"rules": model.n_rules_, "steps": model.n_steps_, **_errors(model, table)}
-        write_json(folder / SUMMARY_FILE, summary)
+        write_json(workplace / SUMMARY_FILE, summary)
     return model, summary
 
 

@@ -14,7 +14,8 @@ from neurolcs.reports.page import SIGNATURE, Page
 from neurolcs.reports.reconstruction import Reconstruction
 from neurolcs.reports.rules_section import rules_section
 from neurolcs.reports.text import number, plain
-from neurolcs.runs.folder import SETTINGS_FILE, SOURCE_FILE, SUMMARY_FILE
+from neurolcs.runs.applying import options_for
+from neurolcs.runs.folder import SETTINGS_FILE, SUMMARY_FILE
 from neurolcs.runs.reading import SavedRun, open_run
 from neurolcs.runs.reduction import features_of
 from neurolcs.runs.sampling import read_sample
@@ -87,15 +88,10 @@ def _add_autoencoder(
     ignore: Sequence[str],
     options: dict[str, Any],
 ) -> None:
-    model, source = saved.model.set_params(output="embedding"), saved.record(SOURCE_FILE)
+    model, source = saved.model.set_params(output="embedding"), saved.source()
     recorded = saved.folder / source["path"] if saved.folder and "path" in source else None
-    path, earlier, seen = data or recorded, source.get("options", {}), None
-    if path and recorded and path.suffix.lower() != recorded.suffix.lower():
-        earlier = {"missing": earlier.get("missing")}  # the rest belongs to the format
-    reading = source | {
-        "options": earlier | options,
-        "ignore": [*source.get("ignore", ()), *ignore],
-    }
+    path, seen = data or recorded, None
+    source["ignore"] = [*source.get("ignore", ()), *ignore]
     page.facts["Reduces"] = f"{counted(model.n_features_in_, 'column')} to {model.n_components:,}"
     advice = "Pass --data for the embedding, the worst rows and PCA."
     if path is None:
@@ -104,6 +100,7 @@ def _add_autoencoder(
         page.notes.append(f"The table is no longer at {path}. {advice}")
     else:
         try:
+            reading = source | {"options": options_for(model, source, path, [], options)}
             sample, doubts = read_sample(model, reading, path, saved.settings().get("data"), label)
             seen = Reconstruction.of(model, sample, features_of(sample.table, model))
         except (OSError, ValueError) as error:

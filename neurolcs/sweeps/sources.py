@@ -16,6 +16,7 @@ from neurolcs.envs.maze import Maze
 from neurolcs.estimators.checks import check_number
 from neurolcs.runs.maze import open_maze
 from neurolcs.runs.reduction import table_digest
+from neurolcs.runs.source import table_source
 
 MAX_TABLE_BYTES = 10**9
 _MOST_BITS = MAX_TABLE_BYTES // 4
@@ -82,7 +83,7 @@ def _table(path: Path, options: dict[str, Any]) -> Source:
         )
     classes = None if table.labels is None else pd.unique(table.labels).tolist()
     digest = _digest(table_digest(table, with_labels=True), classes)
-    origin = {"path": str(path.resolve()), "label": label, "ignore": ignore, "options": options}
+    origin = table_source(path, label, ignore, options)
     # A copy, so that what is sent is what was digested even if a mapped file changes meanwhile.
     content = replace(table, values=np.array(table.values), aside=table.aside[[]])
     return Source(content, digest, origin)
