@@ -12,6 +12,10 @@ import sys
 from functools import cache
 
 import numpy as np
+import torch
+
+from neurolcs.ternary.packing import pack
+from neurolcs.ternary.rulebase import Rulebase
 
 sys.path.append(os.environ.get("PYALCS", ""))
 try:
@@ -79,6 +83,27 @@ class ACS2:
             best = max(action_set, key=lambda rule: rule.q, default=None)
             right.append(best is not None and best.does_anticipate_correctly(before, after))
         return float(np.mean(right))
+
+    def n_reliable(self):
+        """The rules whose quality is above ACS2's threshold, which its papers count."""
+        return sum(rule.is_reliable() for rule in self.population)
+
+    def rulebase(self):
+        """Its rules as ternary strings over bits, in the form that our compaction takes."""
+
+        def ternary(string):
+            wild = np.array([symbol == self.config.classifier_wildcard for symbol in string])
+            values = np.array(
+                [0 if w else int(symbol) for symbol, w in zip(string, wild, strict=True)]
+            )
+            bits = values[:, None] >> np.arange(self.width) & 1
+            return [np.repeat(~wild, self.width), bits.ravel()]
+
+        strings = np.array([[ternary(r.condition), ternary(r.effect)] for r in self.population])
+        actions = torch.tensor([rule.action for rule in self.population])
+        sizes = strings.shape[-1], self.config.number_of_possible_actions
+        unused = [None] * 8  # the estimates, which compaction doesn't read
+        return Rulebase(*sizes, torch.from_numpy(pack(strings)), actions, *unused)
 
     def _perceive(self, bits):
         return [self._perception(row) for row in symbols(bits, self.width)]

@@ -1,4 +1,4 @@
-"""MCSL, YCSL and ACS2 on the same transitions: steps, CPU time and rules to a right map."""
+"""MCSL, YCSL and ACS2 on the same transitions: steps and CPU time to a right map."""
 
 import pandas as pd
 
@@ -25,15 +25,13 @@ def run_ours(model, walk, whole_map):
     row |= {"reached": first.right, "right_at_end": history.right.iloc[-1]}
     row["never_lapsed"] = history.right[first.name :].all()
     row["right_from"] = history.steps[~history.right].max() + CHECK_EVERY
-    row["rules"] = model.compact().n_rules_
-    return row | {"right_compacted": model.score(*whole_map) == 1}
+    return row | {"right_compacted": model.compact().score(*whole_map) == 1}
 
 
 def run_acs2(model, walk, whole_map):
     for steps, seconds, right in checks(model, walk, whole_map):
         if right:
-            rules = len(model.population)
-            return {"steps": steps, "ms": 1000 * seconds, "rules": rules, "reached": True}
+            return {"steps": steps, "ms": 1000 * seconds, "reached": True}
     return {"reached": False}
 
 
@@ -49,13 +47,10 @@ def main():
             peer = ACS2(16, 8, width=2, seed=seed)
             results = {s.__name__: run_ours(s(random_state=seed), *data) for s in (MCSL, YCSL)}
             results["ACS2"] = run_acs2(peer, *data)
-            if seed == 0:  # ACS2's rulebase shrinks as its rules become reliable
-                peer.partial_fit(*(part[peer.time :] for part in data[0]))
-                results["ACS2"]["rules_at_end"] = len(peer.population)
             rows += [{"maze": name, "system": system, **row} for system, row in results.items()]
     runs = pd.DataFrame(rows).set_index(["maze", "system"]).astype(float)
     runs = runs.groupby(["maze", "system"], sort=False)
-    table = runs[["steps", "right_from", "ms", "rules", "rules_at_end"]].median()
+    table = runs[["steps", "right_from", "ms"]].median()
     table["times_faster"] = table.ms.xs("ACS2", level="system").div(table.ms, level="maze")
     counts = runs[["reached", "never_lapsed", "right_at_end", "right_compacted"]].sum(min_count=1)
     report(table.join(counts), arguments.out / "versus-acs2.csv")
