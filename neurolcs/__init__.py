@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from neurolcs.data.bits import noisy_bits
     from neurolcs.envs.maze import Maze
-    from neurolcs.estimators.anticipatory import MCSL, YCSL
     from neurolcs.estimators.loading import load
     from neurolcs.estimators.neural.anticipator import NeuralAnticipator
     from neurolcs.estimators.neural.classifier import LCSClassifier
     from neurolcs.estimators.neural.together import evolve_together
     from neurolcs.estimators.neural.ycsae import YCSAE
+    from neurolcs.estimators.world.systems import MCSL, YCSL
     from neurolcs.sweeps.sweeping import sweep
 
 __version__ = "0.1.0"
@@ -35,9 +35,9 @@ __all__ = [
 _HOMES = {
     "LCSClassifier": "estimators.neural.classifier",
     "NeuralAnticipator": "estimators.neural.anticipator",
-    "MCSL": "estimators.anticipatory",
+    "MCSL": "estimators.world.systems",
     "YCSAE": "estimators.neural.ycsae",
-    "YCSL": "estimators.anticipatory",
+    "YCSL": "estimators.world.systems",
     "Maze": "envs.maze",
     "evolve_together": "estimators.neural.together",
     "load": "estimators.loading",
