@@ -2,7 +2,7 @@
 
 import torch
 
-from neurolcs.memory import free_host_memory
+from neurolcs import memory
 
 
 def resolve_device(device: str | torch.device) -> torch.device:
@@ -21,13 +21,9 @@ def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
         return torch.cuda.mem_get_info(device)[0] + cached
-    return free_host_memory()
+    return memory.free_host_memory()
 
 
 def require_memory(n_bytes: float, what: str, advice: str, device: torch.device) -> None:
     """Raise a ValueError with the size and `advice` if `what` needs more than is free."""
-    if n_bytes > 2**26 and n_bytes > (free := free_memory(device)):
-        raise ValueError(
-            f"{what} needs about {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free "
-            f"on {device}: {advice}"
-        )
+    memory.require_memory(n_bytes, what, advice, lambda: free_memory(device), str(device))

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from neurolcs.memory import free_host_memory
+from neurolcs.memory import free_host_memory, require_memory
 
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_WORKBOOK_BYTES = 2 * 10**9
 MAX_COLUMNS = 200_000
 LARGE_BYTES = 2**28
+_ALWAYS_SMALL = 2**20  # which spares a call on a few rows from asking how much memory is free
 _BYTES_PER_CELL = 24  # as the file's library holds it, as a parsed column, and in the matrix
 
 
@@ -19,16 +20,12 @@ def large_size() -> int:
 
 def is_large(n_bytes: int) -> bool:
     """Whether an array of `n_bytes` belongs in a temporary file."""
-    return n_bytes > large_size()
+    return n_bytes > min(LARGE_BYTES, _ALWAYS_SMALL) and n_bytes > large_size()
 
 
-def require_memory(n_bytes: float) -> None:
+def require_room(n_bytes: float) -> None:
     """Refuse a file whose reading would take `n_bytes`, if that is more than is free."""
-    if n_bytes > (free := free_host_memory()):
-        raise ValueError(
-            f"reading it needs at least {n_bytes / 1e9:,.1f} GB, but {free / 1e9:,.1f} GB is free: "
-            "split it, or save it as .npy, which is read in place"
-        )
+    require_memory(n_bytes, "reading it", "split it, or save it as .npy, which is read in place")
 
 
 def require_size(n_bytes: int, limit: int) -> None:
@@ -48,7 +45,7 @@ def require_width(n_columns: int) -> None:
 def require_shape(n_rows: int, n_columns: int) -> None:
     """Refuse a table that is too wide, or has more cells than memory can hold."""
     require_width(n_columns)
-    require_memory(n_rows * n_columns * _BYTES_PER_CELL)
+    require_room(n_rows * n_columns * _BYTES_PER_CELL)
 
 
 @contextmanager

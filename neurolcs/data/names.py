@@ -14,6 +14,8 @@ def generated(count: int) -> list[str]:
 def unique(names: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
     """Add .1, .2, ... to each name that is `taken` or that came earlier."""
     seen = set(taken)
+    if len(seen.union(names)) == len(seen) + len(names):
+        return list(names)
     reserved = seen | set(names)
     repeats: dict[str, int] = {}
     result = []
@@ -35,6 +37,8 @@ def folded(name: str) -> str:
 
 def locate(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """The position of each wanted name: its exact match, or else its only loose one."""
+    if not wanted or wanted == names:
+        return list(range(len(wanted)))
     exact = {name: j for j, name in enumerate(names)}
     loose: dict[str, int | None] = {}
     for name in exact.keys() - set(wanted):
@@ -42,14 +46,14 @@ def locate(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     return [exact[name] if name in exact else loose.pop(folded(name), None) for name in wanted]
 
 
-def require(flag: str, wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+def require(flag: str, wanted: Sequence[str], names: Sequence[str], table: str = "it") -> list[int]:
     """The positions of the columns that an option names, all of which must exist."""
     positions = locate(wanted, names)
     for name, position in zip(wanted, positions, strict=True):
         if position is None:
             close = difflib.get_close_matches(name, names, n=1) if len(names) > 8 else []
             hint = f"the closest is {shown(close[0])}" if close else f"it has {listed(names, 8)}"
-            raise ValueError(f"it has no column {shown(name)} for {flag}: {hint}")
+            raise ValueError(f"{table} has no column {shown(name)} for {flag}: {hint}")
     return [position for position in positions if position is not None]
 
 

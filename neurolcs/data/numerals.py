@@ -16,6 +16,7 @@ MISSING = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n"),
     *("none", "missing", "?", ".", "-", "--", "–", "—"),
 )
+SHORTEST_COUNTER = 5  # a column that holds just 1, 2, 3 may well be data
 _SPACERS = " '’\u00a0\u202f\u2009"
 
 
@@ -131,3 +132,18 @@ def _cast(cells: Cells) -> NDArray[np.float64] | None:
         return np.asarray(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
+
+
+def is_counter(values: NDArray[np.float64]) -> bool:
+    """Whether a column runs 0, 1, 2, ... or 1, 2, 3, ... for longer than data would."""
+    starts = len(values) >= SHORTEST_COUNTER and values[0] in (0, 1)
+    return starts and np.array_equal(values, values[0] + np.arange(len(values)))
+
+
+def has_leading_zeros(cells: Cells) -> bool:
+    """Whether a column holds text such as 007, which a number would not keep."""
+    if not is_text(cells):
+        return False
+    longer, low = pc.greater(pc.binary_length(cells), 1), pc.less(cells, "1")
+    suspects = cells.filter(pc.and_(longer, low))  # these start with a space or a zero
+    return len(suspects) > 0 and bool(matches(suspects, r"\s*0\d+\s*").any())

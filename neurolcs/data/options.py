@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from neurolcs.data.columns import KINDS, Kind, require_kind
+from neurolcs.data.dates import ORDERS
+
 _SEPARATOR_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -30,7 +33,15 @@ class ReadOptions:
     missing
         More spellings of a missing value, such as "-999".
     keep
-        Numeric columns to use as features although they look like ids or dates.
+        Columns to use as features although they look like ids or free text.
+    kind
+        "COLUMN=KIND" for each column whose kind isn't to be guessed.
+    numbers_only
+        Whether to set text, dates, percentages and amounts of money aside.
+    date_order
+        "dmy", "mdy" or "ymd", for dates such as 01/02/03.
+    first_index
+        The number of a libsvm file's first column, 0 or 1.
     """
 
     separator: str | None = None
@@ -43,6 +54,22 @@ class ReadOptions:
     sheet: str | None = None
     missing: tuple[str, ...] | list[str] | None = None
     keep: tuple[str, ...] | list[str] | None = None
+    kind: tuple[str, ...] | list[str] | None = None
+    numbers_only: bool | None = None
+    date_order: str | None = None
+    first_index: int | None = None
+
+    def kinds(self) -> dict[str, Kind]:
+        """The kind that `kind` gives each column that it names."""
+        kinds: dict[str, Kind] = {}
+        for text in self.kind or ():
+            name, _, kind = text.rpartition("=")
+            if not name or kind not in KINDS:
+                raise ValueError(
+                    f"--kind must be COLUMN=KIND with one of {', '.join(KINDS)}, not {text!r}"
+                )
+            kinds[name] = require_kind(name, kind)
+        return kinds
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -54,6 +81,11 @@ class ReadOptions:
             object.__setattr__(self, "separator", separator)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"--decimal must be '.' or ',', not {self.decimal!r}")
+        self.kinds()
+        if self.date_order not in (None, *ORDERS):
+            raise ValueError(f"--date-order must be dmy, mdy or ymd, not {self.date_order!r}")
+        if self.first_index not in (None, 0, 1):
+            raise ValueError(f"--first-index must be 0 or 1, not {self.first_index!r}")
         if self.blank_rows not in (None, "keep", "skip"):
             raise ValueError(f"--blank-rows must be keep or skip, not {self.blank_rows!r}")
         if (self.header_row or 0) < 0:

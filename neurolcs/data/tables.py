@@ -4,12 +4,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from neurolcs.data.arrays import read_arrays
-from neurolcs.data.delimited import OPENERS, read_delimited
-from neurolcs.data.grids import Body, find_body
+from neurolcs.data.columns import Column
+from neurolcs.data.formats.arrays import read_arrays
+from neurolcs.data.formats.delimited import OPENERS, read_text, split_delimited
+from neurolcs.data.formats.grids import find_body
+from neurolcs.data.formats.parquet import open_parquet
 from neurolcs.data.options import ReadOptions
-from neurolcs.data.parquet import open_parquet
-from neurolcs.data.selection import select
+from neurolcs.data.selection import Request, select, select_from_matrix
 from neurolcs.data.table import Table
 
 __all__ = ["ReadOptions", "Table", "read_table"]
@@ -27,7 +28,7 @@ def read_table(
     *,
     label: str | None = None,
     ignore: Sequence[str] = (),
-    features: Sequence[str] | None = None,
+    features: Sequence[str] | Sequence[Column] | None = None,
     options: ReadOptions = _DEFAULTS,
 ) -> Table:
     """Read delimited text (compressed or not), Parquet, .xlsx, .npy or .npz, by suffix.
@@ -41,8 +42,9 @@ def read_table(
     ignore
         More columns to set aside.
     features
-        A fitted model's column names. They are looked up in any order, all other columns are
-        set aside, and `label` and `ignore` need not exist. None finds the features.
+        A fitted model's columns, or their names if all are numbers. They are looked up in any
+        order and read as those kinds, all other columns are set aside, and `label` and `ignore`
+        need not exist. None finds the features.
     options
         What the file leaves ambiguous.
 
@@ -56,34 +58,33 @@ def read_table(
     file = Path(path)
     if not file.is_fifo():
         file.open("rb").close()  # a missing or forbidden file is the same error in every format
+    model = features and [Column(f, "number") if isinstance(f, str) else f for f in features]
     try:
-        if file.suffix.lower() in _ARRAYS:
-            return read_arrays(file, label, ignore, features, options)
-        if file.suffix.lower() in _PARQUET:
-            with open_parquet(file) as body:
-                return select(body, label, ignore, features, options)
-        mentioned = [*([label] if label else []), *ignore, *(options.keep or ())]
-        body = _read_body(file, options, mentioned, features)
-        return select(body, label, ignore, features, options)
+        return _read(file, Request(label, ignore, model or None, options))
     except ValueError as error:
         raise ValueError(" ".join(f"{os.fspath(path)}: {error}".splitlines())) from error
 
 
-def _read_body(
-    path: Path, options: ReadOptions, mentioned: list[str], features: Sequence[str] | None
-) -> Body:
-    suffix = path.suffix.lower()
+def _read(path: Path, request: Request) -> Table:
+    options, suffix = request.options, path.suffix.lower()
     inner = Path(path.stem).suffix.lower() if suffix in OPENERS else suffix
     if inner in _FOREIGN:
         raise ValueError(f"{inner} files aren't read: save it as .csv, .xlsx, .parquet or .npy")
+    if suffix in _ARRAYS:
+        return select_from_matrix(read_arrays(path, request.label, options), request)
+    if suffix in _PARQUET:
+        with open_parquet(path) as body:
+            return select(body, request)
     if suffix in _WORKBOOKS:
-        from neurolcs.data.workbooks import read_workbook
+        from neurolcs.data.formats.workbooks import read_workbook
 
         separator, (columns, notes) = None, read_workbook(path, options)
     elif inner in _PARQUET + _WORKBOOKS + _ARRAYS:
         raise ValueError(f"only text is read compressed: unpack it to {path.stem}")
     else:
-        columns, separator, notes = read_delimited(path, options)
-    body = find_body(columns, options, mentioned, features)
+        text, notes = read_text(path, options)
+        columns, separator = split_delimited(text, options)
+        del text
+    body = find_body(columns, options, request.mentioned, request.feature_names)
     body.notes, body.semicolons = notes + body.notes, separator == ";"
-    return body
+    return select(body, request)

@@ -18,6 +18,7 @@ CELLS = st.sampled_from(
     [
         *("", " ", "0", "1", "2", "007", "2019", "2020", "1.5", "1,5", "1.234", "1 234", "-", "NA"),
         *("inf", "1e999", "True", "a", "b", "id", "x0", "Total", '"', "# a", "=1", "é", "\0", "²"),
+        *("$5", "12%", "5,10 €", "(3.00)", "yes", "no", "2024-01-31", "01/02/2024", "1:30", "date"),
     ]
 )
 GRIDS = st.integers(1, 4).flatmap(
@@ -68,7 +69,7 @@ def reads_or_explains(path, content, **arguments):
         return
     assert table.values.shape == (len(table.aside), len(table.feature_names))
     assert table.values.size and not np.isinf(table.values).any()
-    assert len(table.describe().splitlines()) <= 2
+    assert len(table.describe().splitlines()) <= 3
     write_codes(path.with_name("codes.csv"), table, np.zeros((len(table.values), 1)), ["z"])
 
 

@@ -36,7 +36,7 @@ def test_a_workbook_with_notes_a_title_and_margins(tmp_path):
     book["data"]["B3"].number_format = book["data"]["B5"].number_format = "000"
     book.save(path)
     table = read_table(path)
-    assert_array_equal(table.values, [[0.1, 2], [np.nan, 1e-30]])
+    assert_array_equal(table.values, [[19753, 0.1, 2], [19753, np.nan, 1e-30]])
     assert table.aside.to_dict("list") == {"code": ["007", "012"], "when": ["2024-01-31"] * 2}
     assert "sheet 'data'" in table.describe()
 
@@ -82,11 +82,11 @@ def test_parquet_types(tmp_path):
     }
     parquet.write_table(pa.table(columns), tmp_path / "data.parquet")
     table = read_table(tmp_path / "data.parquet", label="kind")
-    assert_array_equal(table.values, [[3, 1, 0.1], [np.nan, 0, 2.7]])
+    assert_array_equal(table.values, [[3, 1, 0.1, 19753], [np.nan, 0, 2.7, 19753]])
     assert (list(table.aside), table.labels.tolist()) == (["when", "tags", "kind"], ["a", "b"])
 
 
-def test_a_pandas_index_and_periods_in_parquet_are_no_features(tmp_path):
+def test_a_pandas_index_and_periods_in_parquet_are_copied_as_they_were(tmp_path):
     columns = {"a": [0.5, 1.5], "month": pd.PeriodIndex(["2024-03", None], freq="M")}
     pd.DataFrame(columns, index=pd.Index([9, 2], name="part")).to_parquet(tmp_path / "data.parquet")
     aside = read_table(tmp_path / "data.parquet").aside

@@ -28,8 +28,8 @@ def beside_a_feature(name, cells):
         ("unused", [""] * 6, "empty"),
     ],
 )
-def test_set_aside_as_typed(read, name, cells, reason):
-    table = read(beside_a_feature(name, cells))
+def test_numbers_only_sets_aside_as_typed(read, name, cells, reason):
+    table = read(beside_a_feature(name, cells), numbers_only=True)
     assert table.feature_names == ["size"]
     assert table.aside.iloc[:, 0].tolist() == list(map(str, cells))
     assert f"({reason})" in table.describe()

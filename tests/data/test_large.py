@@ -17,7 +17,7 @@ from pyarrow import parquet
 
 from neurolcs import YCSAE
 from neurolcs.data import limits, spool, writing
-from neurolcs.data import parquet as parquet_reader
+from neurolcs.data.formats import parquet as parquet_reader
 from neurolcs.data.tables import ReadOptions, read_table
 from neurolcs.estimators.inputs import as_table
 from neurolcs.runs.reduction import features_of
@@ -71,7 +71,8 @@ def awkward_parquet(path):
 @pytest.mark.parametrize(
     ("arguments", "features"),
     [
-        ({"label": "kind"}, ["a", "nearly", "late", "a.1", "spelled", "price", "s.x"]),
+        ({"label": "kind"}, ["a", "nearly", "late", "a.1", "spelled", "price", "when", "s.x"]),
+        ({"ignore": ["a", "a.1", "late", "s.x"]}, ["nearly", "spelled", "price", "when", "kind"]),
         ({"features": ["s.x", "a.1", "n"]}, ["s.x", "a.1", "n"]),
         ({"features": ["a"], "options": ReadOptions(missing=["-999"])}, ["a"]),
     ],
@@ -173,7 +174,7 @@ def test_writing_text_holds_one_chunk_at_a_time(tmp_path, monkeypatch):
     n_rows = 40_000
     notes = pa.table({"note": ["n" * 200] * n_rows, "a": np.full(n_rows, 0.5)})
     parquet.write_table(notes, tmp_path / "data.parquet")
-    table = read_table(tmp_path / "data.parquet")
+    table = read_table(tmp_path / "data.parquet", ignore=["note"])
     monkeypatch.setattr(writing, "_TEXT_CELLS", 2000)
     tracemalloc.start()
     writing.write_codes(tmp_path / "codes.csv.gz", table, table.values, ["z"])

@@ -85,7 +85,7 @@ def test_gives_the_clean_result(read, form):
 )
 def test_compressed_whole_and_cut_short(read, suffix, pack):
     packed = pack(CLEAN.encode())
-    assert_array_equal(read(packed, f"data.csv.{suffix}").values, VALUES)
+    assert_array_equal(read(packed, f"data.csv.{suffix}", label="species").values, VALUES)
     with pytest.raises(ValueError, match="can't be read"):
         read(packed[:-12], f"data.csv.{suffix}")
 
@@ -116,7 +116,8 @@ def test_a_blank_row_among_numbers_alone_is_missing_values(read, text, width):
 
 def test_blank_rows_can_be_kept_beside_labels_and_at_the_end(read):
     assert_array_equal(
-        read("a,b\nx,1\n,\ny,2\n,\n", blank_rows="keep").values.T, [[1, np.nan, 2, np.nan]]
+        read("a,b\nx,1\n,\ny,2\n,\n", label="a", blank_rows="keep").values.T,
+        [[1, np.nan, 2, np.nan]],
     )
 
 
@@ -127,7 +128,7 @@ def test_text_cells_keep_separators_quotes_and_line_breaks(read):
 
 def test_a_list_inside_a_cell_does_not_pass_for_the_separator(read):
     table = read("a,tags\n1,10;20;30\n2,30;40;50\n")
-    assert (table.values.tolist(), list(table.aside)) == ([[1], [2]], ["tags"])
+    assert (table.values[:, 0].tolist(), list(table.aside)) == ([1, 2], ["tags"])
 
 
 UNCLEAR = [
@@ -137,11 +138,11 @@ UNCLEAR = [
     ("a,b\n1,2\n\n-inf,3\n", "row 4, column 'a' is inf", {"missing": ["-inf"]}, [1, np.nan]),
     ("a,b\ncm,kg\n1,2\n3,4\n", "row 2.*--first-row 3", {"first_row": 3}, [1, 3]),
     ("a,b,c\n-,-,\n1,2,x\n3,4,y\n", "row 2.*--first-row 3", {"first_row": 3}, [1, 3]),
-    ("n,a\nx,1\ny,2\nTotal,3\n", "row 4.*--last-row 3", {"last_row": 3}, [1, 2]),
-    ("n,a\nx,1\ny,2\nTotal,3\n", "keep it with --last-row 4", {"last_row": 4}, [1, 2, 3]),
+    ("name,a\nx,1\ny,2\nTotal,3\n", "row 4.*--last-row 3", {"last_row": 3}, [1, 2]),
+    ("name,a\nx,1\ny,2\nTotal,3\n", "keep it with --last-row 4", {"last_row": 4}, [1, 2, 3]),
     ("a,b\n1,2\n3,4\nSource: us\n", "row 4.*1 cell.*--last-row 3", {"last_row": 3}, [1, 3]),
-    ("n,2019,2020\nx,1,2\ny,3,4\n", "--header-row 1", {"header_row": 1}, [1, 3]),
-    ("n,400,410,420\nx,.1,.2,.3\n", "--header-row 1", {"header_row": 1}, [0.1]),
+    ("name,2019,2020\nx,1,2\ny,3,4\n", "--header-row 1", {"header_row": 1}, [1, 3]),
+    ("name,400,410,420\nx,.1,.2,.3\n", "--header-row 1", {"header_row": 1}, [0.1]),
     ("0,1\n1,0\n1,1\n", "--header-row 0", {"header_row": 0}, [0, 1, 1]),
     ("a\n1,5\n2,5\n", "row 2.*--separator", {"separator": "tab"}, [1.5, 2.5]),
 ]
@@ -167,7 +168,7 @@ def test_the_option_that_a_refusal_names_settles_it(read, text, message, options
         ("a;b\n1.5;2,5\n3.5;4,5\n", "'1.5', but .*'2,5'.*--decimal"),
         ("5.1,oops\n4.9,2\n4.7,3\n", "row 1, column 'x1'"),
         ("a,b\n1,<2\n2.5,<2\n3,<2\n4,7\n5,8\n", "row 2, column 'b'.*--ignore b"),
-        ("a,b\nx,y\nz,w\n", "no numeric feature"),
+        ("id,name\nx,y\nz,w\n", "no feature .'id': named as an id"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
         (bytes(range(256)) * 4, "--encoding"),
     ],

@@ -25,7 +25,7 @@ def test_every_format(read, tmp_path):
     table = read(TEXT)
     for suffix in ("csv", "tsv", "csv.gz", "csv.zip", "csv.xz", "parquet", "NPY"):
         write_codes(path := tmp_path / f"codes.{suffix}", table, CODES, NAMES)
-        assert_array_equal(read_table(path).values.astype(np.float32), CODES)
+        assert_array_equal(read_table(path).values[:, -2:].astype(np.float32), CODES)
     assert (tmp_path / "codes.csv").read_bytes() == WRITTEN.encode()
     assert (tmp_path / "codes.tsv").read_bytes() == WRITTEN.replace(",", "\t").encode()
     assert gzip.decompress((tmp_path / "codes.csv.gz").read_bytes()) == WRITTEN.encode()

@@ -14,7 +14,7 @@ import openpyxl
 import pyarrow.compute as pc
 
 from neurolcs.data import limits
-from neurolcs.data.delimited import columns_of
+from neurolcs.data.formats.delimited import columns_of
 from neurolcs.data.numerals import Cells
 from neurolcs.data.options import ReadOptions
 
@@ -27,7 +27,7 @@ def read_workbook(path: Path, options: ReadOptions) -> tuple[list[Cells], list[s
     with limits.opening(_KIND), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     limits.require_size(size, limits.MAX_WORKBOOK_BYTES)
-    limits.require_memory(size * 2)
+    limits.require_room(size * 2)
     with ExitStack() as stack, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and extensions, which hold no data
 

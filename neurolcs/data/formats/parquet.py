@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from neurolcs.data import limits, spool
-from neurolcs.data.grids import Body, Piece
-from neurolcs.data.numerals import Cells
+from neurolcs.data.formats.grids import Body, Piece
+from neurolcs.data.numerals import Cells, is_number
 
 _COLUMNS_AT_ONCE = 64  # while it is being read, a column holds a few MB of pages
 _BYTES_PER_ROW = 64  # of the one column that is being judged
@@ -32,7 +33,7 @@ def open_parquet(path: Path) -> Iterator[Body]:
             n_bytes = sum(group.total_byte_size for group in groups)
         n_rows = metadata.num_rows
         limits.require_width(metadata.num_columns)
-        limits.require_memory(n_rows * _BYTES_PER_ROW)
+        limits.require_room(n_rows * _BYTES_PER_ROW)
         large = limits.is_large(max(n_bytes, 8 * n_rows * metadata.num_columns))
         columns: Sequence[Cells] = stored if large else stored.read_all()
         if n_rows <= 0 or not columns:
@@ -55,7 +56,7 @@ class StoredColumns(Sequence[Cells]):
         self.names: list[str] = schema.names
         from_pandas = schema.pandas_metadata or {}
         self.index_names = from_pandas.get("index_columns", [])
-        types = {c["field_name"]: c["numpy_type"] for c in from_pandas.get("columns", [])}
+        types = {c["field_name"]: _pandas_type(c) for c in from_pandas.get("columns", [])}
         self._pandas_types = [types.get(name, "") for name in self.names]
         self._namesakes: list[int] = []  # how many earlier columns have each one's name
         seen: Counter[str] = Counter()
@@ -117,11 +118,20 @@ def _require_rows(found: int, promised: int) -> None:
         raise ValueError(f"it is damaged: it holds {found:,} rows where it promises {promised:,}")
 
 
+def _pandas_type(column: dict[str, Any]) -> str:
+    if column["pandas_type"] != "categorical":
+        return column["numpy_type"]
+    return "ordered categorical" if column["metadata"]["ordered"] else "categorical"
+
+
 def _plain(column: pa.ChunkedArray, pandas_type: str) -> pa.ChunkedArray:
     if pandas_type.startswith("period"):  # stored as integers, which would pass for a feature
         ordinals = np.asarray(column.cast(pa.int64()).fill_null(pd.NaT.value))
         periods = pd.arrays.PeriodArray(ordinals, dtype=pandas_type)
         return pa.chunked_array([periods.to_timestamp().to_numpy()])
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    if pandas_type.endswith("categorical") and is_number(column):
+        levels = pc.unique(column).drop_null().sort()  # Parquet keeps only text as a dictionary
+        places = pc.index_in(column, levels).combine_chunks()
+        ordered = pandas_type.startswith("ordered")
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(places, levels, ordered=ordered)])
     return column.cast(pa.large_string()) if pa.types.is_string_view(column.type) else column

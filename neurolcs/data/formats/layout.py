@@ -1,4 +1,4 @@
-"""Finding a table's header, its decimal mark, and which of its columns are numeric features."""
+"""Finding a table's header and its decimal mark."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,35 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neurolcs.data import names
+from neurolcs.data import amounts, dates, names
 from neurolcs.data.numerals import (
     ANY_NUMBER,
     INFINITY,
     NUMBER,
     Cells,
     Mask,
-    Parsed,
     is_missing,
-    is_text,
     matches,
     to_mask,
     trimmed,
 )
 from neurolcs.data.options import ReadOptions
 
-COUNTER = "counts the rows"
-_SHORTEST_COUNTER = 5  # a column that holds just 1, 2, 3 may well be data
 _LONG_RUN = 8  # this many cells are not in order by chance
-_ID_NAME = re.compile(r"(.*[\W_])?(?i:id|uuid)|.*[a-z0-9](Id|ID)|(?i:id)[\W_].*")
-_NO_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
-_INDEX_NAME = re.compile(
-    r"(?i)#|index|idx|key|no\.?|nr\.?|(row|obs|record|serial|sample|case|patient|subject|user)"
-    r"([\W_]?(id|no\.?|nr|num|number|names?|index))?"
-)
-_DATE_NAME = re.compile(r"(?i)(.*[\W_])?(date|datetime|timestamp)|date[\W_].*")
 
 
 class Sample:
@@ -90,6 +78,8 @@ def find_header(head: Sample, mentioned: Sequence[str], features: Sequence[str] 
             found = expected.intersection(map(names.folded, _header_cells(head.text[i])))
             if found == expected or (head.words[i].any() and 2 * len(found) > len(expected)):
                 return Top(rows[i], rows[i] + 1)
+    if not numeric.any() and not is_data[0] and head.words[len(rows) // 2 :].any():
+        return _top_of_text(head, mentioned)
     # Of the rows of words above the data, the header has the most different cells.
     scope = numeric if numeric.any() else head.filled.any(0)
     above = range(max(first, not is_data[0]))
@@ -100,6 +90,21 @@ def find_header(head: Sample, mentioned: Sequence[str], features: Sequence[str] 
     if _is_header_of_numbers(head, top, mentioned):
         return Top(rows[top], rows[top] + 1)
     return Top(None, rows[top])
+
+
+def _top_of_text(head: Sample, mentioned: Sequence[str]) -> Top:
+    """In a table without plain numbers, the top row is the header unless it is like the rest."""
+    rows, width = head.rows.tolist(), head.filled[len(head.rows) // 2 :].any(0).sum()
+    wide = (head.exists.sum(1) >= head.width - 1) & (head.filled.sum(1) >= min(width, 2))
+    wide &= [not cell.startswith("# ") for cell in head.text[:, 0]]
+    top = int((wide & (2 * head.filled.sum(1) > width)).argmax())
+    cells, filled = head.text[top], head.filled[top]
+    is_named = set(map(names.folded, mentioned)) & set(map(names.folded, cells))
+    is_value = head.matching(f"{amounts.AMOUNT}|{amounts.DURATION}|{dates.DATE}")[top:]
+    is_alike = (head.text[top + 1 :] == cells).any(0) | (is_value[0] & is_value[1:].any(0))
+    if not is_named and 2 * is_alike[filled].sum() > filled.sum():
+        return Top(None, rows[top])
+    return Top(rows[top], rows[top] + 1)
 
 
 def header_names(head: Sample) -> list[str]:
@@ -180,8 +185,13 @@ def _is_axis(values: NDArray[np.float64]) -> bool:
     return bool((years or len(values) >= _LONG_RUN) and ((steps > 0).all() or (steps < 0).all()))
 
 
-def find_decimal(body: Sample, titles: Sequence[str], semicolons: bool) -> str | None:
-    """The decimal mark that the numeric columns show, or None if they show none."""
+def find_decimal(
+    body: Sample, titles: Sequence[str], semicolons: bool, settled: str = ""
+) -> str | None:
+    """The decimal mark that the numeric columns show, or None if they need none.
+
+    Where they could have either, it is the one that was `settled` when a model was fitted.
+    """
     numeric = body.numbers.sum(0) >= body.words.sum(0)
     point, comma = (body.matching(NUMBER[mark]) & numeric for mark in ".,")
     by_point, by_comma = point & ~comma, comma & ~point & body.matching(".*,.*")
@@ -198,60 +208,14 @@ def find_decimal(body: Sample, titles: Sequence[str], semicolons: bool) -> str |
     if by_point.any() or by_comma.any():
         return "." if by_point.any() else ","
     either = point & comma & body.matching(".*[.,].*" if semicolons else ".*,.*")
+    if either.any() and settled:
+        return settled
     if either.any():
         raise ValueError(
             f"{example(either)}, which could have decimals or thousands: "
             "pass --decimal . or --decimal ,"
         )
     return None
-
-
-def why_not_numeric(cells: Cells, parsed: Parsed) -> str | None:
-    """Say why a column isn't numeric, or return None if it is, stray words apart."""
-    numbers = ~np.isnan(parsed.values)
-    if not parsed.words.any():
-        return None if numbers.any() else "empty"
-    words = cells.filter(pa.array(parsed.words))
-    if numbers.sum() >= len(words):
-        return None
-    if len(np.unique(parsed.values[numbers])) > pc.count_distinct(words).as_py():
-        return None  # measurements among many copies of one word, such as "<LOD"
-    return f"text such as {names.shown(words[0].as_py().strip())}"
-
-
-def why_not_a_measure(title: str, cells: Cells, values: NDArray[np.float64]) -> str | None:
-    """Say why a column of numbers is an id or a date, or return None if it is a feature."""
-    if _DATE_NAME.fullmatch(title):
-        return "named as a date"
-    known = values[~np.isnan(values)]
-    if not (known == np.floor(known)).all():
-        return None
-    if _ID_NAME.fullmatch(title):
-        return "named as an id"
-    if _NO_NAME.fullmatch(title) or (_INDEX_NAME.fullmatch(title) and _are_distinct(values)):
-        return "row ids"
-    if has_leading_zeros(cells):
-        return "codes with leading zeros"
-    return COUNTER if is_counter(values) else None
-
-
-def _are_distinct(values: NDArray[np.float64]) -> bool:
-    return len(np.unique(values)) == len(values)
-
-
-def is_counter(values: NDArray[np.float64]) -> bool:
-    """Whether a column runs 0, 1, 2, ... or 1, 2, 3, ... for longer than data would."""
-    starts = len(values) >= _SHORTEST_COUNTER and values[0] in (0, 1)
-    return starts and np.array_equal(values, values[0] + np.arange(len(values)))
-
-
-def has_leading_zeros(cells: Cells) -> bool:
-    """Whether a column holds text such as 007, which a number would not keep."""
-    if not is_text(cells):
-        return False
-    longer, low = pc.greater(pc.binary_length(cells), 1), pc.less(cells, "1")
-    suspects = cells.filter(pc.and_(longer, low))  # these start with a space or a zero
-    return len(suspects) > 0 and bool(matches(suspects, r"\s*0\d+\s*").any())
 
 
 def check_first_row(body: Sample, options: ReadOptions) -> None:

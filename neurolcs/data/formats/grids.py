@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neurolcs.data import layout, names
-from neurolcs.data.numerals import Cells, Mask, matches, parse, to_mask, trimmed
+from neurolcs.data import names
+from neurolcs.data.formats import layout
+from neurolcs.data.numerals import Cells, Mask, is_counter, matches, parse, to_mask, trimmed
 from neurolcs.data.options import ReadOptions
 
 _TOTAL = r"((grand |sub)?totals?|sum|summe|gesamt|mean|average):?"
@@ -133,7 +134,7 @@ def _are_row_names(first: Cells, head: layout.Sample) -> bool:
     """Whether the first column holds row names, which R leaves out of the header."""
     if not head.filled[:, head.width - 1].any() or pc.count_distinct(first).as_py() < len(first):
         return False
-    return not head.numeric[0] or layout.is_counter(parse(first, None).values)
+    return not head.numeric[0] or is_counter(parse(first, None).values)
 
 
 def _check_lengths(

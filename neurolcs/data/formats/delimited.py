@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
-from neurolcs.data import limits
+from neurolcs.data import amounts, limits
 from neurolcs.data.numerals import ANY_NUMBER, Cells, matches, trimmed
 from neurolcs.data.options import ReadOptions
 
@@ -31,17 +31,21 @@ _MAX_CELL_LENGTH = 2**27
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # its warning is our error
 
 
-def read_delimited(path: Path, options: ReadOptions) -> tuple[list[Cells], str, list[str]]:
-    """Return a file's columns, its separator, and notes on how it was read.
+def read_text(path: Path, options: ReadOptions) -> tuple[str, list[str]]:
+    """Return a file's text, unpacked and decoded, and notes on how it was read."""
+    return _decode(_unpack(path), options.encoding)
+
+
+def split_delimited(text: str, options: ReadOptions) -> tuple[list[Cells], str]:
+    """Return a file's columns and its separator.
 
     Row i of each column is row i + 1 of the file. A cell is null where its row ended early.
     """
-    text, notes = _decode(_unpack(path), options.encoding)
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_LENGTH))
     head = io.StringIO(text[: 2**22], newline="").readlines(2**19)[:200]
     separator = options.separator or _find_separator(head)
     columns = _split_regular(text, head, separator) or columns_of(_rows(text, separator))
-    return columns, separator, notes
+    return columns, separator
 
 
 def columns_of(rows: Iterator[list[str]]) -> list[Cells]:
@@ -77,7 +81,7 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
 def _unpack(path: Path) -> bytes:
     suffix = path.suffix.lower()
     if suffix not in OPENERS:
-        _require_room(path.stat().st_size)
+        _require_text_fits(path.stat().st_size)
         return path.read_bytes()
     unpacked = io.BytesIO()
     with ExitStack() as stack:
@@ -87,12 +91,12 @@ def _unpack(path: Path) -> bytes:
             with limits.opening(suffix):
                 if not unpacked.write(stream.read(2**24)):
                     return unpacked.getvalue()
-            _require_room(unpacked.tell())
+            _require_text_fits(unpacked.tell())
 
 
-def _require_room(n_bytes: int) -> None:
+def _require_text_fits(n_bytes: int) -> None:
     limits.require_size(n_bytes, limits.MAX_TEXT_BYTES)
-    limits.require_memory(n_bytes * _MEMORY_PER_BYTE)
+    limits.require_room(n_bytes * _MEMORY_PER_BYTE)
 
 
 def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
@@ -124,13 +128,16 @@ def _find_separator(head: list[str]) -> str:
         if width > 1:
             cells = [cell for row in rows if len(row) == width for cell in row]
             cells = trimmed(pa.array(cells, pa.string()))
-            numbers = cells.filter(pa.array(matches(cells, ANY_NUMBER))).to_pylist()
+            numbers = cells.filter(
+                pa.array(matches(cells, f"{ANY_NUMBER}|{amounts.AMOUNT}"))
+            ).to_pylist()
             score = float(sum(map(len, numbers)))
             # Spaces also occur inside text, so beside text they are the last resort.
             last_resort = separator == " " and len(numbers) < len(cells)
-            scores[separator] = (
-                (False, min(score, 0.5)) if last_resort else (even and score > 0, score)
-            )
+            if not last_resort:
+                scores[separator] = (even and score > 0, max(score, 0.75 * even))
+            elif even or score:
+                scores[separator] = (False, min(score, 0.5))
     return max(scores, key=lambda separator: scores[separator], default=",")
 
 
