@@ -38,7 +38,7 @@ _SHAPE = re.compile(
     r"(?P<zone> ?(?:Z|UTC|GMT|[-+]00(?::?00)?))?)?",
     re.IGNORECASE,
 )
-DATE = _SHAPE.pattern.replace("0", "[0-9]")
+DATE = re.sub(r"(?<!\{)0", "[0-9]", _SHAPE.pattern)  # the same, for the cells themselves
 
 
 class Dates(NamedTuple):

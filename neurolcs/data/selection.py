@@ -95,6 +95,10 @@ class _Shares:
             return names.require(flag, wanted, self.columns)
         return [j for j in names.locate(wanted, self.columns) if j is not None]
 
+    def require_names(self) -> None:
+        if self.absent:
+            raise ValueError(f"it has no column {names.listed(self.absent)}, which the model needs")
+
     def give_to_model(self, positions: Sequence[int]) -> None:
         self.features = dict(zip(positions, self.request.features, strict=True))
 
@@ -205,8 +209,8 @@ def select(body: Body, request: Request) -> Table:
     if renamed := [new for new, old in zip(columns, filled_in, strict=True) if new != old]:
         notes.append(f"numbered the repeated names: {names.listed(renamed)}")
     shares = _Shares(columns, request, len(columns))
-    if shares.absent and body.titles is not None:
-        raise ValueError(f"it has no column {names.listed(shares.absent)}, which the model needs")
+    if body.titles is not None:
+        shares.require_names()
     if request.features and not shares.absent:
         shares.give_to_model(shares.by_name)
     decimal = options.decimal or _find_decimal(body, shares)
@@ -346,12 +350,14 @@ def _by_position(body: Body, shares: _Shares, spelling: Spelling) -> list[int]:
 
 
 def select_from_matrix(matrix: Matrix, request: Request) -> Table:
-    """Name a matrix's columns x0, x1, ... All are numbers, unless the user says otherwise."""
+    """Share out a matrix's columns, x0, x1, ... All are numbers, unless the user says otherwise."""
     if request.label is None:
         request = replace(request, label=matrix.label)
     array, others = matrix.values, list(matrix.others.values())
     n_rows, width = array.shape
-    shares = _Shares(names.unique([*names.generated(width), *matrix.others]), request, width)
+    shares = _Shares(
+        names.unique([*(matrix.titles or names.generated(width)), *matrix.others]), request, width
+    )
     spelling = _spelling(request.options, None)
 
     def cells(j: int) -> Cells:
@@ -361,13 +367,17 @@ def select_from_matrix(matrix: Matrix, request: Request) -> Table:
 
     with _naming_cells(range(n_rows), has_header=True):
         if request.features:
-            shares.give_to_model(_in_matrix(shares))
+            if matrix.titles and request.feature_names != names.generated(len(request.features)):
+                shares.require_names()
+            shares.give_to_model(_in_matrix(shares, bool(matrix.titles)))
         else:
             shares.features = {j: Column(shares.columns[j], "number") for j in shares.free}
             for j in shares.features.keys() & shares.wishes.keys():
                 source = Source(shares.columns[j], cells(j), spelling)
-                shares.features[j] = judging.judge(source, source.name, shares.wishes[j]).column
-            shares.features = {j: c for j, c in shares.features.items() if c.kind != "unused"}
+                column = judging.judge(source, source.name, shares.wishes[j]).column
+                shares.features[j] = column
+                if column.kind == "unused":
+                    shares.reasons[j] = shares.features.pop(j).reason
         if not shares.features:
             raise ValueError("--label and --ignore leave it no features")
         typed = {
@@ -391,10 +401,10 @@ def select_from_matrix(matrix: Matrix, request: Request) -> Table:
     )
 
 
-def _in_matrix(shares: _Shares) -> list[int]:
+def _in_matrix(shares: _Shares, is_named: bool) -> list[int]:
     """A model's features by position. Columns past its last one suggest another data set."""
     free, count = shares.free, len(shares.request.features)
-    if not shares.absent and max(shares.by_name) >= max(free, default=0):
+    if not shares.absent and (is_named or max(shares.by_name) >= max(free, default=0)):
         return shares.by_name
     if len(free) != count:
         raise ValueError(
@@ -425,7 +435,9 @@ def _take_columns(
     return values
 
 
-def _to_arrow(column: NDArray[Any]) -> pa.Array:
+def _to_arrow(column: NDArray[Any] | Cells) -> Cells:
+    if not isinstance(column, np.ndarray):
+        return column
     if column.dtype.kind not in "biufM":
         return pa.array(column.astype(str).tolist(), pa.string())
     return pa.array(column.astype(column.dtype.newbyteorder("=")))

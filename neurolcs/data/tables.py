@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from neurolcs.data.columns import Column
-from neurolcs.data.formats.arrays import read_arrays
+from neurolcs.data.formats import arff, libsvm
+from neurolcs.data.formats.arrays import Matrix, read_arrays
 from neurolcs.data.formats.delimited import OPENERS, read_text, split_delimited
 from neurolcs.data.formats.grids import find_body
 from neurolcs.data.formats.parquet import open_parquet
@@ -31,12 +32,12 @@ def read_table(
     features: Sequence[str] | Sequence[Column] | None = None,
     options: ReadOptions = _DEFAULTS,
 ) -> Table:
-    """Read delimited text (compressed or not), Parquet, .xlsx, .npy or .npz, by suffix.
+    """Read delimited text, ARFF or libsvm (compressed or not), Parquet, .xlsx, .npy or .npz.
 
     Parameters
     ----------
     path
-        The file. One with an unknown suffix is read as delimited text.
+        The file. One with an unknown suffix is read as text.
     label
         The column, or the array of an .npz file, that holds the labels.
     ignore
@@ -83,6 +84,15 @@ def _read(path: Path, request: Request) -> Table:
         raise ValueError(f"only text is read compressed: unpack it to {path.stem}")
     else:
         text, notes = read_text(path, options)
+        if inner in libsvm.SUFFIXES or (not options.separator and libsvm.is_libsvm(text)):
+            matrix = libsvm.read_libsvm(text, request.label, request.features, options.first_index)
+            return select_from_matrix(matrix, request)
+        if inner == ".arff" or arff.is_arff(text):
+            found = arff.read_arff(text)
+            found.notes += notes
+            if isinstance(found, Matrix):
+                return select_from_matrix(found, request)
+            return select(found, request)
         columns, separator = split_delimited(text, options)
         del text
     body = find_body(columns, options, request.mentioned, request.feature_names)

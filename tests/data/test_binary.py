@@ -111,6 +111,14 @@ def test_an_array_column_as_label_and_a_model_of_another_width(tmp_path):
         read_table(path, features=["x0", "x1"])
 
 
+def test_an_array_column_as_a_category(tmp_path):
+    np.save(path := tmp_path / "data.npy", [[5, 30], [6, 4], [7, 30]])
+    table = read_table(path, options=ReadOptions(kind=["x1=category"]))
+    assert (table.values.tolist(), table.features[1].levels) == ([[5, 1], [6, 0], [7, 1]], (4, 30))
+    np.save(path, [[8, 4.0], [9, 2.0]])
+    assert read_table(path, features=table.columns).values.tolist() == [[8, 0], [9, -1]]
+
+
 def test_npz_conventions(tmp_path):
     path = tmp_path / "data.npz"
     np.savez(path, X=X, y=[3, 1, 3, 1], kind=list("abab"), other=X[:2])

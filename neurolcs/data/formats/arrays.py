@@ -11,6 +11,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from neurolcs.data import limits, names, spool
+from neurolcs.data.numerals import Cells
 from neurolcs.data.options import ReadOptions
 
 _MAX_FEATURES = 10_000_000
@@ -18,7 +19,7 @@ _MAX_FEATURES = 10_000_000
 
 @dataclass
 class Matrix:
-    """A file's numbers, whose columns have no names.
+    """A file's numbers, none of which are judged.
 
     Attributes
     ----------
@@ -30,14 +31,17 @@ class Matrix:
         The one of those that is the label, unless the user names another.
     first_index
         The number that a libsvm file gave its first column.
+    titles
+        The names of the columns of `values`, if the file has any.
     """
 
     values: Any
-    others: dict[str, NDArray[Any]] = field(default_factory=dict)
+    others: dict[str, NDArray[Any] | Cells] = field(default_factory=dict)
     label: str | None = None
     notes: list[str] = field(default_factory=list)
     image_shape: tuple[int, int] | None = None
     first_index: int | None = None
+    titles: list[str] | None = None
 
 
 def read_arrays(path: Path, label: str | None, options: ReadOptions) -> Matrix:
