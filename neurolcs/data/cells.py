@@ -18,11 +18,13 @@ from neurolcs.data.numerals import (
     Cells,
     Mask,
     Parsed,
+    blank_out,
     is_missing,
     is_number,
     is_text,
     matches,
     parse,
+    parse_plain,
     trimmed,
 )
 
@@ -147,9 +149,16 @@ class Source:
             raise BadCell(self.name, self.cells, cells, problem)
 
     @cached_property
+    def plain(self) -> NDArray[np.float64] | None:
+        """Text as numbers, if it has no words, padding or marks that could be misread."""
+        return parse_plain(self.cells, self.spelling.decimal) if self.is_text else None
+
+    @cached_property
     def numbers(self) -> Parsed:
         """Every cell as a plain number."""
         decimal, missing = self.spelling.decimal, self.spelling.missing
+        if self.plain is not None:
+            return Parsed(blank_out(self.plain, missing), np.zeros(len(self.plain), bool))
         if not self.is_text or not parse(self.cells[:_PEEK], decimal, missing).words.any():
             return parse(self.cells, decimal, missing)
         values, words = parse(self.texts, decimal, missing)

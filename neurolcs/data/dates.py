@@ -70,8 +70,10 @@ def from_text(cells: Cells, order: str = "", zone: str = "", bare: bool = False)
             days[rows] = _parse(texts[rows], format, zone)
             if (count := int(rows.sum())) > most:
                 commonest, most = format, count
-        found = _offset(texts[formats == commonest]) if "%z" in commonest else ""
-        return Dates(days, commonest, order, zone or found or "UTC" * ("%Z" in commonest))
+        found = "UTC" if "%z" in commonest.lower() else ""
+        if all("%z" in format for format in set(formats) - {""}) and found:
+            found = _offset(texts[formats != ""])
+        return Dates(days, commonest, order, zone or found)
 
     numbered = [shape for shape in different if re.search(f"(?<!0)(?:{_NUMBERED})(?!0)", shape)]
     if order or not numbered:

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from neurolcs.data import judging, levels, limits, names, series, spool
 from neurolcs.data.cells import BadCell, Source, Spelling, Typed
@@ -124,10 +124,10 @@ def read_frames(
     return _Reader(labels, numbers, whole, cells_of).read(columns, kinds)
 
 
-def _are_numeric(frame: pd.DataFrame) -> Mask:
-    """Which columns are NumPy's own integers or floats."""
+def _are_numeric(frame: pd.DataFrame, kinds: str = "iuf") -> Mask:
+    """Which columns are of NumPy's own `kinds`: by default, its integers and floats."""
     dtypes = frame.dtypes.tolist()
-    return np.array([isinstance(t, np.dtype) and t.kind in "iuf" for t in dtypes], dtype=bool)
+    return np.array([isinstance(t, np.dtype) and t.kind in kinds for t in dtypes], dtype=bool)
 
 
 class _Reader:
@@ -147,6 +147,8 @@ class _Reader:
         self._numbers, self._slots, self._cells = numbers, slots, cells
         self._titles = [str(label) for label in labels.tolist()]
         self._names = names.unique(self._titles)
+        dtypes = numbers.dtypes.tolist()
+        self._types: dict[int, np.dtype[Any]] = {j: dtypes[slot] for j, slot in slots.items()}
 
     def read(self, model: Sequence[Column] | None, kinds: Kinds) -> Table:
         aside: dict[int, Column] = {}
@@ -158,7 +160,7 @@ class _Reader:
                     aside[j] = column
                     continue
                 features[j] = column
-                if values is not None and (column.kind != "number" or j not in self._slots):
+                if values is not None and not self._is_ready(j, column):
                     typed.append(j)
                     shelf.put(pa.array(values))
             forms = dict(zip(typed, map(np.asarray, shelf.everything()), strict=True))
@@ -199,6 +201,13 @@ class _Reader:
                 f"or fit with column_kinds={kinds}"
             ) from None
 
+    def _is_ready(self, j: int, column: Column) -> bool:
+        """Whether a column's cells are their own numeric forms."""
+        if j not in self._types:
+            return False
+        is_bool = column.levels == (False, True) and self._types[j].kind == "b"
+        return column.kind == "number" or is_bool
+
     def _row_name(self, i: int) -> str:
         return repr(self._numbers.index[i : i + 1].tolist()[0])
 
@@ -206,7 +215,7 @@ class _Reader:
         features = used(model)
         positions = self.positions(features)
         for j, column in zip(positions, features, strict=True):
-            is_ready = column.kind == "number" and j in self._slots
+            is_ready = self._is_ready(j, column)
             yield j, column, None if is_ready else self.source(j).read_as(column).values
         for j in set(range(len(self._names))).difference(positions):
             yield j, Column(self._names[j], "unused", reason="not in the model"), None
@@ -217,8 +226,9 @@ class _Reader:
         only_numbers = isinstance(kinds, str) and kinds == "numbers"
         wishes = {} if only_numbers else self._wishes(kinds)
         plain = set(self._slots)
+        flags = {j for j, dtype in self._types.items() if dtype.kind == "b" and not only_numbers}
         if plain and not only_numbers:
-            head = self._block(slice(judging.PEEK), list(self._slots)).astype(np.float64)
+            head = self._block(slice(judging.PEEK), list(self._slots), np.float64)
             sure = judging.are_plainly_measures(
                 [self._titles[j].strip() for j in self._slots], head
             )
@@ -226,6 +236,8 @@ class _Reader:
         for j, name in enumerate(self._names):
             if (wish := wishes.get(j)) == "unused":
                 yield j, Column(name, "unused", reason="column_kinds"), None
+            elif wish is None and j in flags:
+                yield j, Column(name, "flag", (False, True)), None
             elif (wish is None and j in plain) or (wish == "number" and j in self._slots):
                 yield j, Column(name, "number"), None
             else:
@@ -249,34 +261,33 @@ class _Reader:
         found = names.require("column_kinds", list(wanted), self._names, "X")
         return dict(zip(found, wanted.values(), strict=True))
 
-    def _block(self, rows: slice, positions: list[int]) -> NDArray[Any]:
+    def _block(self, rows: slice, positions: list[int], dtype: DTypeLike) -> NDArray[Any]:
         """Some rows of some numeric columns. Neighbours of one type are a view."""
         slots = [self._slots[j] for j in positions]
         if not _are_neighbours(slots):
-            return self._numbers.iloc[rows].iloc[:, slots].to_numpy()
-        return self._numbers.iloc[rows, slots[0] : slots[-1] + 1].to_numpy()
+            return self._numbers.iloc[rows].iloc[:, slots].to_numpy(dtype)
+        return self._numbers.iloc[rows, slots[0] : slots[-1] + 1].to_numpy(dtype)
 
     def _side_by_side(self, chosen: list[int], forms: dict[int, NDArray[Any]]) -> NDArray[Any]:
         plain, n_rows = [j for j in chosen if j not in forms], len(self._numbers)
-        dtypes = self._numbers.dtypes.tolist()
-        types = {dtypes[self._slots[j]] for j in plain}
+        types = {self._types[j] for j in plain}
         only = types.pop() if len(types) == 1 and not forms else None
         if only is not None and _are_neighbours([self._slots[j] for j in plain]):
             is_float = only in (np.float32, np.float64)
-            if is_float or limits.is_large(8 * n_rows * len(chosen)):
-                return self._block(slice(None), plain)
+            if is_float or (only.kind in "iu" and limits.is_large(8 * n_rows * len(chosen))):
+                return self._block(slice(None), plain, only)
         values = spool.matrix(n_rows, len(chosen), np.float32 if only == np.float32 else np.float64)
         is_plain = np.array([j not in forms for j in chosen])
         for rows in spool.blocks(*values.shape):
             if plain:
-                values[rows, is_plain] = self._block(rows, plain)
+                values[rows, is_plain] = self._block(rows, plain, values.dtype)
             if forms:
                 values[rows, ~is_plain] = np.array([form[rows] for form in forms.values()]).T
         return values
 
 
 def _reader(frame: pd.DataFrame) -> _Reader:
-    slots = {j: j for j in np.flatnonzero(_are_numeric(frame)).tolist()}
+    slots = {j: j for j in np.flatnonzero(_are_numeric(frame, "biuf")).tolist()}
     return _Reader(frame.columns, frame, slots, lambda j: series.to_cells(frame.iloc[:, j]))
 
 

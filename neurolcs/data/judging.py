@@ -76,6 +76,8 @@ def unused(name: str, reason: str) -> Typed:
 
 def judge(source: Source, title: str, wish: Wish = None) -> Typed:
     """Find a column's kind and read it so. `title` is its name as the table has it."""
+    if wish is None and source.declared is not None and (why := _why_no_category(source, title)):
+        return unused(source.name, why)
     if wish == "category" or (wish in (None, "keep") and source.declared is not None):
         return _as_category(source, or_flag=wish != "category")
     if wish == "flag":
@@ -85,7 +87,7 @@ def judge(source: Source, title: str, wish: Wish = None) -> Typed:
     if source.is_duration:
         return source.read_as(Column(source.name, "number", form="duration"))
     if wish is None and not (source.is_text or source.is_number):
-        return unused(source.name, "not single values")
+        return unused(source.name, "not numbers, text or dates")
     if not source.is_text or not source.numbers.words.any():
         return _judge_numbers(source, title, wish)
     if (number := _number_among_words(source)) or wish == "number":

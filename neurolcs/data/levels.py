@@ -28,6 +28,8 @@ def as_level(value: Any) -> Level:
     """A value as JSON can hold it. Anything but text, a flag or a finite number becomes text."""
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = float(str(value)) if isinstance(value, np.floating) else value.item()
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, Decimal):
         value = float(value)
     is_plain = type(value) in (str, int, bool) or (type(value) is float and math.isfinite(value))
@@ -36,7 +38,7 @@ def as_level(value: Any) -> Level:
 
 def key(value: Level) -> str:
     """What the spellings of one level share: 3, 3.0 and " 3" all give "3"."""
-    text = unicodedata.normalize("NFC", str(value).strip())
+    text = unicodedata.normalize("NFC", " ".join(str(value).split()))
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 

@@ -84,11 +84,16 @@ def parse(cells: Cells, decimal: str | None, missing: Sequence[str] = ()) -> Par
     if not is_text(cells):
         exact = cells.cast(pa.string()) if pa.types.is_decimal(cells.type) else cells
         values = np.asarray(exact.cast(pa.float64(), safe=False))
-    elif decimal != "," and (plain := _cast(_empty_as_null(cells))) is not None:
+    elif (plain := parse_plain(cells, decimal)) is not None:
         values = plain
     else:
         values, words = _parse_spelled(trimmed(cells), decimal, missing)
     return Parsed(blank_out(values, missing), words)
+
+
+def parse_plain(cells: Cells, decimal: str | None) -> NDArray[np.float64] | None:
+    """Text as numbers if each cell is empty or written as a program would, which is fast."""
+    return None if decimal == "," else _cast(_empty_as_null(cells))
 
 
 def _parse_spelled(cells: Cells, decimal: str | None, missing: Sequence[str]) -> Parsed:

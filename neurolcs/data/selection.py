@@ -35,7 +35,6 @@ from neurolcs.data.options import ReadOptions
 from neurolcs.data.table import Table, count_missing
 
 LABEL, _NOT_IN_MODEL = "the label", "not in the model"
-_PEEKED_ROWS = 1000  # in which a column is expected to show that it groups thousands
 
 
 @dataclass(frozen=True)
@@ -306,7 +305,7 @@ def _needs_remembering(source: Source, body: Body) -> bool:
     """Whether a later file of this kind could leave its decimal mark unclear."""
     if source.spelling.decimal == "," or source.spelling.told_decimal or body.semicolons:
         return True
-    return bool(pc.any(pc.match_substring(source.cells[:_PEEKED_ROWS], ",")).as_py())
+    return source.plain is None and bool(pc.any(pc.match_substring(source.cells, ",")).as_py())
 
 
 def _is_margin(cells: Cells) -> bool:

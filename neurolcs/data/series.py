@@ -72,6 +72,8 @@ def joined(parts: Sequence[Cells]) -> Cells:
     """One column from the batches' pieces of it, as text unless they have a type in common."""
     filled = [part for part in parts if part.null_count < len(part)] or parts[:1]
     types = {part.type for part in filled}
+    if any(map(pa.types.is_nested, types)):
+        return pa.nulls(sum(map(len, parts)), pa.list_(pa.string()))  # which is never a feature
     if len(types) == 1:
         common = types.pop()
     elif all(pa.types.is_dictionary(kind) for kind in types):
@@ -131,8 +133,10 @@ def filled(
         fills = _as_dates(cells, source, fills, column)
     elif column.form == "duration" and dtype.kind != "m":
         fills = pd.Series(values) if dtype.kind in "iuf" and cells.notna().any() else fills
-    elif dtype.kind in "iub":
-        fills = fills.round().clip(0, 1).astype(bool) if dtype.kind == "b" else fills.round()
+    elif source.cells.type == pa.bool_():
+        fills = fills >= 0.5
+    elif dtype.kind in "iu":
+        fills = fills.round()
     elif pd.api.types.infer_dtype(cells) == "decimal":
         like = cells.dropna().iloc[0]
         fills = fills.map(lambda value: Decimal(str(value)).quantize(like))
@@ -219,8 +223,8 @@ def _as_dates(cells: pd.Series, source: Source, stamps: pd.Series, column: Colum
     if zone := getattr(source.cells.type, "tz", None):
         return (stamps if column.zone else stamps.dt.tz_localize("UTC")).dt.tz_convert(zone)
     stamps = stamps.dt.tz_localize(None) if source.is_date else stamps
-    if isinstance(cells.dtype, pd.PeriodDtype):
-        return stamps.dt.to_period(cells.dtype.freq)
+    if pd.api.types.infer_dtype(cells) == "period":
+        return stamps.dt.to_period(pd.PeriodIndex(cells.dropna()).freq)
     return stamps.dt.date if pa.types.is_date(source.cells.type) else stamps
 
 
@@ -248,7 +252,7 @@ def from_bytes(data: bytes) -> pd.DataFrame:
         parts = {}
         for j, (cells, column) in enumerate(zip(table.columns, described, strict=True)):
             part, own = (
-                cells.to_pandas(date_as_object=False, integer_object_nulls=True),
+                cells.to_pandas(integer_object_nulls=True),
                 column["own"],
             )
             if own and isinstance(part.dtype, pd.CategoricalDtype):

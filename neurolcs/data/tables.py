@@ -79,7 +79,8 @@ def _read(path: Path, request: Request) -> Table:
     if suffix in _WORKBOOKS:
         from neurolcs.data.formats.workbooks import read_workbook
 
-        separator, (columns, notes) = None, read_workbook(path, options)
+        percentages = any(column.form == "percent" for column in request.features)
+        separator, (columns, notes) = None, read_workbook(path, options, percentages)
     elif inner in _PARQUET + _WORKBOOKS + _ARRAYS:
         raise ValueError(f"only text is read compressed: unpack it to {path.stem}")
     else:

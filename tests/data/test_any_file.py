@@ -81,7 +81,10 @@ def test_any_cells(folder, grid, separator, line_end, arguments):
 
 
 @settings(max_examples=100)
-@given(st.binary(max_size=60), st.sampled_from(["csv", "zip", "xlsx", "parquet", "npy", "npz"]))
+@given(
+    st.binary(max_size=60),
+    st.sampled_from(["csv", "zip", "xlsx", "parquet", "npy", "npz", "arff", "svm"]),
+)
 def test_any_bytes(folder, content, suffix):
     reads_or_explains(folder / f"data.{suffix}", content)
 

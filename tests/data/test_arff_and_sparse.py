@@ -47,10 +47,10 @@ ONE_BASED = "1 1:0.5 3:2\n-1 2:1.5\n"
     ("name", "content"),
     [
         ("data.arff", ARFF),
-        ("data.txt", ARFF.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("data.txt", ARFF.replace("\n", "\r").encode("utf-8-sig")),
         ("data.arff.gz", gzip.compress(ARFF.encode(), mtime=0)),
     ],
-    ids=["plain", "windows", "compressed"],
+    ids=["plain", "other line ends", "compressed"],
 )
 def test_arff(read, name, content):
     table = read(content, name, label="kind")
@@ -93,7 +93,7 @@ def test_sparse_arff_stays_sparse(read):
         ("data.svm", ONE_BASED),
         ("data.libsvm.gz", gzip.compress(ONE_BASED.encode(), mtime=0)),
         ("data.txt", "# made by hand\n+1 qid:4 0:.5 2:2e0 # first\r\n\n-1 qid:4 1:1.5"),
-        ("a9a", ONE_BASED),
+        ("a9a", ONE_BASED.replace("\n", "\r")),
     ],
     ids=["plain", "compressed", "from 0", "no suffix"],
 )

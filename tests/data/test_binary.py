@@ -41,6 +41,14 @@ def test_a_workbook_with_notes_a_title_and_margins(tmp_path):
     assert "sheet 'data'" in table.describe()
 
 
+def test_a_workbooks_percentages_are_on_the_scale_that_a_model_knows(read, tmp_path):
+    book = workbook(path := tmp_path / "data.xlsx", data=[["share"], [0.07]])
+    book["data"]["A2"].number_format = "0%"
+    book.save(path)
+    assert read_table(path).values.tolist() == [[0.07]]
+    assert read_table(path, features=read("share\n12%\n").columns).values.tolist() == [[7]]
+
+
 def test_two_sheets_of_numbers_need_a_choice(tmp_path):
     path = tmp_path / "data.xlsx"
     workbook(path, first=[["a"], [1.5]], second=[["a"], [2.5]])

@@ -64,6 +64,7 @@ COLUMNS = {
     "bools": (pd.array([True, None, False], "boolean"), "flag", [1, 0], 0.8, True),
     "bool objects": (objects(True, None, False), "flag", [1, 0], 0.2, False),
     "yes": (["Yes", None, "No"], "flag", [1, 0], 0.8, "Yes"),
+    "bytes": (objects(b"b", b"?", b"a"), "category", [1, 0], 1, b"b"),
     "padded": ([" b", " ?", " a"], "category", [1, 0], 1, " b"),
     "mixed": (objects("A1", pd.NaT, 3), "category", [1, 0], 0, 3),
     "sizes": (pd.Series(["large", None, "small"], dtype=SIZES), "category", [2, 0], 1, "medium"),
@@ -207,6 +208,16 @@ def test_a_frame_of_floats_is_not_copied(dtype):
     )
 
 
+def test_plain_bools_are_flags_and_a_categorical_can_be_ids():
+    names = pd.Categorical(list("abcdef"))
+    frame = pd.DataFrame({"x": 0.5, "who": names, "ok": [True, False] * 3})
+    for table in (read_frame(frame), read_frames([frame[:2], frame[2:]])):
+        assert table.features == [Column("x", "number"), Column("ok", "flag", (False, True))]
+        assert_array_equal(table.values[:2], np.array([[0.5, 1], [0.5, 0]]), strict=True)
+    backwards = [Column("ok", "category", (True, False))]
+    assert read_frame(frame, columns=backwards).values[:2].tolist() == [[0], [1]]
+
+
 def test_kinds_overrule_the_guess():
     frame = pd.DataFrame({"id": range(6), 7: [1, 2] * 3, "sex": list("mf") * 3, "x": 0.5})
     table = read_frame(frame, kinds={"id": "number", 7: "category", "sex": "flag", "x": "unused"})
@@ -297,6 +308,12 @@ def test_times_keep_their_instant_and_resolution():
     assert_allclose(np.diff(table.values[:, 0]) * 24, 11.25)
     back = to_frame(table.values + 10 / 86400, table.features)["t"]
     assert back.tolist() == [pd.Timestamp(time) for time in times]
+
+
+def test_times_with_and_without_an_offset_are_read_again_as_they_were():
+    frame = pd.DataFrame({"t": ["2024-01-31 06:00+06:00"] * 2 + ["2024-01-31 06:00"]})
+    for columns in (None, read_frame(frame).columns):
+        assert read_frame(frame, columns=columns).values[1:, 0].tolist() == [DAY, DAY + 0.25]
 
 
 def test_some_rows_of_a_table(read):

@@ -89,6 +89,7 @@ def test_files_and_frames_agree_on_a_kind(read, name, cells, kind):
         (["2024-01-31 00:00-0600"], [DAY + 0.25], "written as %Y-%m-%d %H:%M%z, in -06:00"),
         (["None", "Mild", "NA", "?"], [1, 0, NAN, NAN], "2 levels"),
         (["NA", "EU", "", "-"], [1, 0, NAN, NAN], "2 levels"),
+        (["a b", "a\u00a0b", "a  b", "c"], [0, 0, 0, 1], "2 levels"),
         (["+", "-"], [0, 1], "2 levels"),
         (["07", "7", "10"], [0, 1, 2], "3 levels"),
         (["Yes", "no", "YES", "None"], [1, 0, 1, NAN], "no or Yes"),
@@ -127,14 +128,14 @@ def test_a_slip_is_named_and_the_options_settle_it(read, cells, word):
 
 def test_an_unclear_order_of_day_and_month_is_asked_for_and_remembered(read):
     unclear = csv("a", ["01/01/2024", "01/02/2024"])
-    with pytest.raises(ValueError, match="row 3, column 'a' holds '01/02/2024'.*--date-order"):
+    with pytest.raises(ValueError, match=r"row 3, column 'a' holds '01/02/2024'.*--date-order"):
         read(unclear)
     assert read(unclear, date_order="dmy").values[1, 0] == DAY + 1
     for fitted, day in (("31/01/2024", DAY + 1), ("01/31/2024", DAY - 29)):
         model = read(csv("a", [fitted])).columns
         assert read(unclear, features=model).values[1, 0] == day
         assert read(csv("a", ["2024-01-31"]), features=model).values[0, 0] == DAY
-    with pytest.raises(ValueError, match="'31/01/2024', which isn't a date.*--date-order"):
+    with pytest.raises(ValueError, match=r"'31/01/2024', which isn't a date.*--date-order"):
         read(csv("a", ["31/01/2024"]), features=model)
     with pytest.raises(ValueError, match="--date-order"):
         read(unclear, features=read(csv("a", ["01/01/2024"])).columns)

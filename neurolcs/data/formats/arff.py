@@ -1,5 +1,6 @@
 """Weka's ARFF files, read by the parser that scikit-learn keeps for OpenML."""
 
+import io
 import re
 from typing import Any
 
@@ -14,7 +15,7 @@ from neurolcs.data.formats.grids import Body
 from neurolcs.data.numerals import Cells
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
-_START = re.compile(r"(?:\s*%[^\n]*\n)*+\s*@relation\s", _FLAGS)
+_START = re.compile(r"(?:\s*%[^\r\n]*)*+\s*@relation\s", _FLAGS)
 _DATA = re.compile(r"^[ \t]*@data\b.*\n?", _FLAGS)
 _SPARSE_ROW = re.compile(r"^[ \t]*\{", _FLAGS)
 _ATTRIBUTE = re.compile(
@@ -37,6 +38,7 @@ def read_arff(text: str) -> Body | Matrix:
     """The file's columns in their declared types, or a matrix if its rows are sparse."""
     from sklearn.externals import _arff
 
+    text = io.StringIO(text, newline=None).read()  # any line ends become "\n"
     if not (data := _DATA.search(text)):
         raise ValueError("it can't be read as ARFF: it has no @data line")
     declared = _ATTRIBUTE.findall(text, 0, data.start())

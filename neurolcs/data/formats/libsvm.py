@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neurolcs.data import limits, names
 from neurolcs.data.columns import Column
@@ -33,8 +34,11 @@ def read_libsvm(
     """The file's matrix, as wide as a model's `features` need it to be if there are any."""
     from sklearn.datasets import load_svmlight_file
 
+    data = io.BytesIO(text.replace("\r", "\n").encode())
     with limits.opening("libsvm text"):
-        values, labels = load_svmlight_file(io.BytesIO(text.encode()), zero_based=True)
+        values, labels = load_svmlight_file(data, zero_based=True)
+    if not len(labels):
+        raise ValueError("it has no rows of data")
     places = [re.fullmatch("x([0-9]+)", column.name) for column in features]
     width = 1 + max(int(p[1]) for p in places if p) if places and all(places) else len(features)
     if first_index is None:
@@ -54,7 +58,7 @@ def read_libsvm(
     return Matrix(as_csr(values), {name: labels}, name, notes, first_index=first_index)
 
 
-def _first_index(indices: np.ndarray, features: Sequence[Column], width: int) -> int:
+def _first_index(indices: NDArray[np.intp], features: Sequence[Column], width: int) -> int:
     """Whether the columns count from 0 or 1: as at the fit, or else as the file shows."""
     if features and features[0].first_index is not None:
         return features[0].first_index

@@ -4,8 +4,9 @@ import datetime
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,8 +23,14 @@ _KIND = "an .xlsx workbook"
 _ZERO_PADDED = re.compile("00+")
 
 
-def read_workbook(path: Path, options: ReadOptions) -> tuple[list[Cells], list[str]]:
-    """Return the columns of the sheet that holds the data, and notes on how it was read."""
+def read_workbook(
+    path: Path, options: ReadOptions, percentages: bool
+) -> tuple[list[Cells], list[str]]:
+    """Return the columns of the sheet that holds the data, and notes on how it was read.
+
+    A cell that shows 12% holds 0.12. With `percentages` it is read as it shows, as a model that
+    was fitted on such text needs it.
+    """
     with limits.opening(_KIND), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())
     limits.require_size(size, limits.MAX_WORKBOOK_BYTES)
@@ -43,7 +50,8 @@ def read_workbook(path: Path, options: ReadOptions) -> tuple[list[Cells], list[s
 
         typed = sheets(data_only=False)
         name = _choose(typed, options.sheet)
-        columns = columns_of(_texts(_rows(typed[name]), results(name), options.decimal or "."))
+        as_text = partial(_text, decimal=options.decimal or ".", percentages=percentages)
+        columns = columns_of(_texts(_rows(typed[name]), results(name), as_text))
     columns = [column.fill_null("") for column in columns]
     while columns and not pc.max(columns[0]).as_py():
         del columns[0]
@@ -80,7 +88,9 @@ def _has_numbers(sheet: Any) -> bool:
 
 
 def _texts(
-    typed: Iterator[tuple[Any, ...]], computed: Iterator[tuple[Any, ...]], decimal: str
+    typed: Iterator[tuple[Any, ...]],
+    computed: Iterator[tuple[Any, ...]],
+    as_text: Callable[[Any], str],
 ) -> Iterator[list[str]]:
     """Each row's text. The saved results are parsed only if a formula turns up."""
     n_computed = 0
@@ -94,14 +104,16 @@ def _texts(
                         "open the workbook in a spreadsheet and save it again"
                     )
         with limits.opening(_KIND):
-            texts = [_text(cell, decimal) for cell in row]
+            texts = [as_text(cell) for cell in row]
         while texts and not texts[-1]:  # formatting can reach far beyond the data
             texts.pop()
         yield texts
 
 
-def _text(cell: Any, decimal: str) -> str:
+def _text(cell: Any, decimal: str, percentages: bool) -> str:
     value = cell.value
+    if percentages and type(value) in (int, float) and cell.number_format.endswith("%"):
+        return f"{100 * value:.15g}%".replace(".", decimal)
     if type(value) is float:
         return repr(value).replace(".", decimal)
     if type(value) is int and _ZERO_PADDED.fullmatch(cell.number_format):
