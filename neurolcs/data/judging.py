@@ -172,10 +172,11 @@ def _judge_numbers(source: Source, title: str, wish: Wish) -> Typed:
     head = number.values[:PEEK]
     if wish == "number" or (np.isfinite(head) & (head != np.floor(head))).any():
         return number
-    known = number.values[~np.isnan(number.values)]
+    gaps = np.isnan(number.values)
+    known = number.values[~gaps] if gaps.any() else number.values
     if not len(known):
         return number if wish else unused(source.name, EMPTY)
-    first = source.cells[int(np.isnan(number.values).argmin())].as_py()
+    first = source.cells[int(gaps.argmin())].as_py()
     if str(first).strip().lower() in levels.FLAG_WORDS[0]:
         return _as_flag(source)
     if wish or not _are_whole(known) or np.isinf(known).any():
@@ -186,7 +187,7 @@ def _judge_numbers(source: Source, title: str, wish: Wish) -> Typed:
     if _NO_NAME.fullmatch(title):
         return unused(source.name, ROW_IDS)
     is_id = bool(_ID_NAME.fullmatch(words))
-    says_yes_or_no = known.min() >= 0 and known.max() <= 1 and words != "id"
+    says_yes_or_no = is_id and known.min() >= 0 and known.max() <= 1 and words != "id"
     if (
         (is_id and not says_yes_or_no)
         or _POSTCODE_NAME.fullmatch(words)
