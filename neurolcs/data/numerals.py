@@ -16,6 +16,8 @@ MISSING = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n"),
     *("none", "missing", "?", ".", "-", "--", "–", "—"),
 )
+SHORTEST_COUNTER = 5  # a column that holds just 1, 2, 3 may well be data
+_ONE, _DIGIT_ONE = pa.scalar(1, pa.int32()), pa.scalar("1")  # of the types that spare a cast
 _SPACERS = " '’\u00a0\u202f\u2009"
 
 
@@ -83,11 +85,16 @@ def parse(cells: Cells, decimal: str | None, missing: Sequence[str] = ()) -> Par
     if not is_text(cells):
         exact = cells.cast(pa.string()) if pa.types.is_decimal(cells.type) else cells
         values = np.asarray(exact.cast(pa.float64(), safe=False))
-    elif decimal != "," and (plain := _cast(_empty_as_null(cells))) is not None:
+    elif (plain := parse_plain(cells, decimal)) is not None:
         values = plain
     else:
         values, words = _parse_spelled(trimmed(cells), decimal, missing)
     return Parsed(blank_out(values, missing), words)
+
+
+def parse_plain(cells: Cells, decimal: str | None) -> NDArray[np.float64] | None:
+    """Text as numbers if each cell is empty or written as a program would, which is fast."""
+    return None if decimal == "," else _cast(_empty_as_null(cells))
 
 
 def _parse_spelled(cells: Cells, decimal: str | None, missing: Sequence[str]) -> Parsed:
@@ -131,3 +138,18 @@ def _cast(cells: Cells) -> NDArray[np.float64] | None:
         return np.asarray(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
+
+
+def is_counter(values: NDArray[np.float64]) -> bool:
+    """Whether a column runs 0, 1, 2, ... or 1, 2, 3, ... for longer than data would."""
+    starts = len(values) >= SHORTEST_COUNTER and values[0] in (0, 1)
+    return starts and np.array_equal(values, values[0] + np.arange(len(values)))
+
+
+def has_leading_zeros(cells: Cells) -> bool:
+    """Whether a column holds text such as 007, which a number would not keep."""
+    if not is_text(cells):
+        return False
+    longer, low = pc.greater(pc.binary_length(cells), _ONE), pc.less(cells, _DIGIT_ONE)
+    suspects = cells.filter(pc.and_(longer, low))  # these start with a space or a zero
+    return len(suspects) > 0 and bool(matches(suspects, r"\s*0\d+\s*").any())

@@ -36,9 +36,17 @@ def test_a_workbook_with_notes_a_title_and_margins(tmp_path):
     book["data"]["B3"].number_format = book["data"]["B5"].number_format = "000"
     book.save(path)
     table = read_table(path)
-    assert_array_equal(table.values, [[0.1, 2], [np.nan, 1e-30]])
+    assert_array_equal(table.values, [[19753, 0.1, 2], [19753, np.nan, 1e-30]])
     assert table.aside.to_dict("list") == {"code": ["007", "012"], "when": ["2024-01-31"] * 2}
     assert "sheet 'data'" in table.describe()
+
+
+def test_a_workbooks_percentages_are_on_the_scale_that_a_model_knows(read, tmp_path):
+    book = workbook(path := tmp_path / "data.xlsx", data=[["share"], [0.07]])
+    book["data"]["A2"].number_format = "0%"
+    book.save(path)
+    assert read_table(path).values.tolist() == [[0.07]]
+    assert read_table(path, features=read("share\n12%\n").columns).values.tolist() == [[7]]
 
 
 def test_two_sheets_of_numbers_need_a_choice(tmp_path):
@@ -82,11 +90,11 @@ def test_parquet_types(tmp_path):
     }
     parquet.write_table(pa.table(columns), tmp_path / "data.parquet")
     table = read_table(tmp_path / "data.parquet", label="kind")
-    assert_array_equal(table.values, [[3, 1, 0.1], [np.nan, 0, 2.7]])
+    assert_array_equal(table.values, [[3, 1, 0.1, 19753], [np.nan, 0, 2.7, 19753]])
     assert (list(table.aside), table.labels.tolist()) == (["when", "tags", "kind"], ["a", "b"])
 
 
-def test_a_pandas_index_and_periods_in_parquet_are_no_features(tmp_path):
+def test_a_pandas_index_and_periods_in_parquet_are_copied_as_they_were(tmp_path):
     columns = {"a": [0.5, 1.5], "month": pd.PeriodIndex(["2024-03", None], freq="M")}
     pd.DataFrame(columns, index=pd.Index([9, 2], name="part")).to_parquet(tmp_path / "data.parquet")
     aside = read_table(tmp_path / "data.parquet").aside
@@ -109,6 +117,14 @@ def test_an_array_column_as_label_and_a_model_of_another_width(tmp_path):
     assert_array_equal(read_table(path, features=["a", "b", "c"]).values, X)
     with pytest.raises(ValueError, match="3 columns, but the model has 2"):
         read_table(path, features=["x0", "x1"])
+
+
+def test_an_array_column_as_a_category(tmp_path):
+    np.save(path := tmp_path / "data.npy", [[5, 30], [6, 4], [7, 30]])
+    table = read_table(path, options=ReadOptions(kind=["x1=category"]))
+    assert (table.values.tolist(), table.features[1].levels) == ([[5, 1], [6, 0], [7, 1]], (4, 30))
+    np.save(path, [[8, 4.0], [9, 2.0]])
+    assert read_table(path, features=table.columns).values.tolist() == [[8, 0], [9, -1]]
 
 
 def test_npz_conventions(tmp_path):
