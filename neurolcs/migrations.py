@@ -20,6 +20,9 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
         return
     algorithm, core = state["settings"].pop("algorithm"), state["core"]
     state["algorithm"] = "paper" if algorithm == "paper" else "default"
+    _add_kinds_of_column(state, tensors)
+    if kind == "YCSAE":
+        state["code_scores"] = None
     if algorithm == "paper":
         tensors["frame.price"] = torch.zeros((), dtype=torch.float32)
         return
@@ -30,6 +33,12 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
     }.items():
         for name in set(names) & core.keys():
             tensors[f"{part}.{name}"] = torch.tensor(core.pop(name), dtype=torch.float32)
+    if kind == "YCSAE":
+        laid_out = "labels" if parameters["supervised"] else "neighbours"
+        core |= {
+            "layout": laid_out if len(tensors["embedding.maps"]) > 1 else "pca",
+            "n_laid_out": 0,
+        }
     if "aligned.error" in tensors:
         tensors["aligned.price"] = tensors["rules.price"].clone()
     if stage := core["stage"]:
@@ -37,6 +46,37 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
         stage["patience"] = with_target * (1 if stage.pop("on_target") else 5)
     if kind == "NeuralAnticipator":
         _unpack_layers(state["settings"]["n_nodes"], tensors)
+        n_observed, titles = tensors["scale.change"].shape[1], state.pop("names")
+        state["observations"] = _header(n_observed, titles)
+        state["actions"] = _header(len(tensors["scale.unit"]) - n_observed, None)
+
+
+def _header(n_columns: int, titles: list[str] | None) -> Json:
+    columns = None if titles is None else [{"name": title, "kind": "number"} for title in titles]
+    return {"n_columns": n_columns, "columns": columns, "inputs": titles}
+
+
+def _add_kinds_of_column(state: Json, tensors: dict[str, Tensor]) -> None:
+    """In version 1 every column was a number with no bounds, and its tails were left alone."""
+    ones = torch.ones_like(tensors["scale.unit"])
+    endless = torch.stack([-ones, ones]) * torch.inf
+    state["header"] = _header(len(ones), state.pop("feature_names"))
+    tensors |= {
+        "scale.varies": ones.bool(),
+        "scale.bounds": endless,
+        "scale.span": endless.clone(),
+        "scale.tails.sentinels": endless * torch.nan,
+        "scale.tails.fences": endless.clone(),
+        "scale.tails.median": 0 * ones,
+        "scale.tails.knee": 0 * ones,
+        "scale.levels.column": ones[:0].long(),
+        "scale.levels.place": ones[:0],
+        "scale.levels.share": ones[:0],
+    }
+    if "early.rows" in tensors:
+        tensors["early.n_started"] = torch.tensor(len(tensors["early.rows"]))
+        if tensors["early.targets"].isnan().all():
+            del tensors["early.targets"]
 
 
 def _unpack_layers(n_nodes: int, tensors: dict[str, Tensor]) -> None:

@@ -98,6 +98,8 @@ def _as_json(value: Any) -> Any:
         return None  # the learner's own generator is saved with its state
     if isinstance(value, torch.device):
         return str(value)
+    if isinstance(value, Mapping):
+        return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, tuple | list):
         return [_as_json(item) for item in value]
     return value.item() if isinstance(value, np.generic) else value

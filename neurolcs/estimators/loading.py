@@ -8,12 +8,14 @@ import torch
 
 import neurolcs
 from neurolcs.estimators.base import Model
+from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.storage import read_model
 
 MODEL_FILE = "model.safetensors"
 _KINDS = ("YCSAE", "MCSL", "YCSL", "LCSClassifier", "NeuralAnticipator")
 
 
+@plain_torch()
 def load(path: str | os.PathLike[str], device: str | torch.device | None = None) -> Any:
     """Open a model file, or the model in a run folder.
 

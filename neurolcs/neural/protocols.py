@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor
 
+from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Niches
@@ -19,7 +20,7 @@ class System(Protocol):
 
     automatic: ClassVar[Mapping[str, Any]]  #: what "auto" stands for, where the data has no say
     lacks: ClassVar[tuple[str, ...]]  #: the parameters that mean nothing to it
-    takes_gaps: ClassVar[bool]
+    takes_gaps: ClassVar[bool]  #: whether its rows may hold NaN
     covers_first_rows: ClassVar[bool]  #: whether its first rules depend on its first rows
     n_general: ClassVar[int]  #: how many of its first rules match everything
 
@@ -60,6 +61,9 @@ class System(Protocol):
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]: ...
 
+    def expect_more(self) -> None:
+        """Know that the stream began with too few rows to settle anything on."""
+
     def configure(self, settings: Settings) -> None:
         """Take on the settings of a stream's next call."""
 
@@ -94,8 +98,8 @@ class Reducer(System, Protocol):
     """An autoencoder, in the default mode or the paper's."""
 
     @property
-    def is_pca(self) -> bool:
-        """Whether `embed` gives the rows' principal components."""
+    def layout(self) -> LayoutName:
+        """What `embed` gives."""
 
     def complete(self, x: Tensor) -> Tensor:
         """`x` with its gaps filled."""
@@ -109,14 +113,16 @@ class Reducer(System, Protocol):
 
     def invert(self, z: Tensor) -> Tensor: ...
 
-    def realign(self, rows: Rows) -> None: ...
+    def realigned(self, rows: Rows) -> Self:
+        """The same rules with an embedding that is laid out on `rows`. This one doesn't change."""
 
     def niche_code(self, x: Tensor) -> NicheCode: ...
 
     def code_units(self) -> Tensor:
         """(N,): the length that counts as 1 in each rule's block of the niche code."""
 
-    def typicality(self, x: Tensor) -> Tensor: ...
+    def oddness(self, x: Tensor) -> Tensor:
+        """(B,): how far each row lies from those learnt, as a squared distance."""
 
     def niche_models(self) -> NicheModels | None:
         """None if its rules keep no such estimate."""

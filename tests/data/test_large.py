@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from neurolcs.estimators.neural.inputs import as_table
 from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
@@ -19,7 +20,6 @@ from neurolcs import YCSAE
 from neurolcs.data import limits, spool, writing
 from neurolcs.data.formats import parquet as parquet_reader
 from neurolcs.data.tables import ReadOptions, read_table
-from neurolcs.estimators.neural.inputs import as_table
 from neurolcs.runs.reduction import features_of
 
 N = 50

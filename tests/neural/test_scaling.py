@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, load_digits, load_wine
 
-from neurolcs.neural.inputs.rows import Table
-from neurolcs.neural.inputs.scaling import ColumnStatistics
+from neurolcs import YCSAE
+from neurolcs.neural.inputs.matrix import Matrix, Statistics
 
 rng = np.random.default_rng(0)
 
 
 def statistics(X):
-    return ColumnStatistics(Table(X).blocks(), X.shape[1])
+    return Statistics(Matrix(X).blocks(), X.shape[1])
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def statistics(X):
     ],
 )
 def test_auto_standardises_unless_columns_share_a_unit(X, mode):
-    assert statistics(X).scaling("auto").mode == mode
+    assert YCSAE(max_steps=1).fit(X).scale_mode_ == mode
 
 
 def test_moments_over_many_blocks_skip_gaps_and_keep_precision():

@@ -1,5 +1,6 @@
-"""What the neural estimators share: scaling, the course of a fit, its log, and saving."""
+"""What the neural estimators share: columns, the course of a fit or a stream, and saving."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,20 +13,26 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from neurolcs.data.columns import Column
+from neurolcs.data.frames import Kinds, read_frames
 from neurolcs.estimators.base import Callback, Model, Progress
-from neurolcs.estimators.neural.inputs import as_table, unstream
+from neurolcs.estimators.neural.early import STEADY_ROWS, EarlyRows
+from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.journal import Journal
 from neurolcs.estimators.neural.parameters import check_ranges, learner_settings
+from neurolcs.estimators.neural.streams import unstream
 from neurolcs.neural.devices import distributed
+from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
-from neurolcs.neural.inputs.rows import Rows, Table, gather
-from neurolcs.neural.inputs.scaling import ColumnStatistics, Scaling
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.inputs.survey import survey, widened
 from neurolcs.neural.protocols import System
 from neurolcs.resources import resolve_device
 from neurolcs.storage import from_saved, to_saved
 
-_WARM_UP_ROWS = 32  # a stream's scale is not fixed on fewer
 _FIXED_BY_FIT = ("n_components", "n_rules", "n_nodes", "target_error")
 S = TypeVar("S", bound=System)
 
@@ -33,11 +40,13 @@ S = TypeVar("S", bound=System)
 class NeuralModel(Model, Generic[S]):
     """Subclasses give the private methods that follow `check_parameters`."""
 
+    column_kinds: Kinds
     _system: S  #: learns from scaled rows and answers for them
     _algorithm: str  #: the name under which `_system_class` finds its class
+    _header: Header
     _scaling: Scaling
     _checksum: int | None = None  #: of the data of a fit that may be saved midway
-    _early: tuple[NDArray[Any], Any] | None = None  #: a stream's first few rows and targets
+    _early: EarlyRows | None = None
 
     def check_parameters(self, n_features: int) -> Settings:
         """Raise a ValueError that names the first bad parameter, for a table this wide."""
@@ -45,30 +54,57 @@ class NeuralModel(Model, Generic[S]):
         check_ranges(parameters := self._learner_parameters())
         return learner_settings(parameters, self._system_class(self._chosen_algorithm()))
 
-    def _learner_parameters(self) -> dict[str, Any]:
-        return self.settings()
-
-    def _chosen_algorithm(self) -> str:
-        return "default"
-
     def _system_class(self, algorithm: str) -> type[S]:
         raise NotImplementedError
 
-    def _targets(self, y: Any, table: Table) -> NDArray[Any] | None:
+    def _targets(self, y: Any, matrix: Matrix) -> NDArray[Any] | None:
         """`y`, checked, as the system takes it."""
         raise NotImplementedError
 
     def _scale_mode(self) -> str:
         raise NotImplementedError
 
-    def _adapt_to(self, table: Table, targets: Any) -> None:
+    def _learner_parameters(self) -> dict[str, Any]:
+        return self.settings()
+
+    def _kinds(self) -> Kinds:
+        return self.column_kinds
+
+    def _chosen_algorithm(self) -> str:
+        return "default"
+
+    def _allows_gaps(self, system: type[S]) -> bool:
+        """Where a system takes none, an estimator may allow them, and they get the mean."""
+        return system.takes_gaps
+
+    def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
         """Fix whatever else depends on the first data."""
 
     def _scaled(self, targets: Any) -> Any:
         return targets
 
-    def _log_pictures(self, table: Table, y: Any, final: bool) -> None:
+    def _log_rows(self, rows: Rows, y: Any, final: bool) -> None:
         """Log whatever needs rows to show."""
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._header.titles)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        if not self._header.is_named:
+            raise AttributeError("the columns that this model was fitted on had no names")
+        return np.array(self._header.titles, dtype=object)
+
+    @property
+    def columns_(self) -> list[Column]:
+        """Every column of the fit's table. `read_table` takes them as `features`."""
+        return list(self._header.columns)
+
+    @property
+    def scaling_(self) -> Scaling:
+        """A copy of the map between the features' numeric forms and what the rules see."""
+        return copy.deepcopy(self._scaling)
 
     @property
     def n_rules_(self) -> int:
@@ -84,11 +120,11 @@ class NeuralModel(Model, Generic[S]):
 
     @property
     def offset_(self) -> NDArray[np.float64]:
-        return self._scaling.offset
+        return self._scaling.offset.numpy().copy()
 
     @property
     def unit_(self) -> NDArray[np.float64]:
-        return self._scaling.unit
+        return self._scaling.unit.numpy().copy()
 
     @property
     def validation_error_(self) -> float:
@@ -101,45 +137,54 @@ class NeuralModel(Model, Generic[S]):
         """A copy of the population: named tensors with a rule axis, on the model's device."""
         return self._system.rules.by_name()
 
+    @plain_torch()
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn from `X`, (n, I): an array, memory map, DataFrame, tensor, sparse matrix,
+        """Learn from `X`, (n, I): a DataFrame, array, memory map, tensor, sparse matrix,
         DataLoader or iterator of batches. NaN is a missing value.
 
         `callback(progress)` is called after each round, when the model can be used and saved.
         """
-        X, y = unstream(X, y)
+        X, y = self._unstream(X, y, afresh=True)
         return self._train(self._open_fit(X, y), y, callback)
 
+    @plain_torch()
     def resume(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         """Finish a fit that was saved by its callback, given the same data."""
-        X, y = unstream(X, y)
-        table = self._table(X)
+        X, y = self._unstream(X, y)
+        matrix = self._read(X)
         if not self._system.is_fitting:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
-        rows = self._rows(table, self._targets(y, table))
+        rows = self._rows(matrix, self._targets(y, matrix))
         if rows.checksum() != self._checksum:
             raise ValueError("X or y is not the data that the interrupted fit was given")
         self._start_log(resume_at=self.n_steps_)
         return self._train(rows, y, callback)
 
+    @plain_torch()
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """Learn from each row of `X` once. The first call fixes the scale and the rule count."""
-        X, y = unstream(X, y)
+        """Learn from each row of `X` once. The first 300 rows or more fix columns and scale."""
+        X, y = self._unstream(X, y)
         rows = self._open_stream(X, y)
         journal, first = self._journal(rows, y), self.n_steps_ == 0
         for _ in self._system.learn(rows):
             journal.record_stream()
-        journal.close(final=first and len(rows) >= _WARM_UP_ROWS)
+        journal.close(final=first and self._early is None)
         return self
 
     def match(self, X: Any) -> NDArray[np.bool_]:
         """(n, N): whether each rule's match output fires for each row."""
-        return self._map(self._table(X), lambda x: self._system.match(x))
+        return self._map(self._read(X), lambda x: self._system.match(x))
 
+    @plain_torch()
     def validation_rows(self, n_rows: int) -> NDArray[np.int64]:
         """The rows of a table that `fit` held out to measure `validation_error_`."""
         check_is_fitted(self)
         return self._system.held_out_rows(n_rows).cpu().numpy()
+
+    def describe_columns(self) -> pd.DataFrame:
+        """One row for each column of the fit's table: its kind, and a detail or a reason."""
+        check_is_fitted(self)
+        return self._header.describe()
 
     def describe_rules(self) -> pd.DataFrame:
         """One row for each rule, indexed by its number. docs/api.md lists the columns."""
@@ -164,42 +209,49 @@ class NeuralModel(Model, Generic[S]):
             self.__dict__ = before
             raise
 
-    def _begin(self, table: Table, targets: Any, *, stream: bool) -> Rows:
-        """Start a new model on `table`."""
-        settings, device = self.check_parameters(table.n_columns), resolve_device(self.device)
-        self._algorithm = self._chosen_algorithm()
+    def _unstream(self, X: Any, y: Any = None, *, afresh: bool = False) -> tuple[Any, Any]:
+        columns = None if afresh or not self.__sklearn_is_fitted__() else self._header.columns
+        return unstream(X, y, partial(read_frames, columns=columns, kinds=self.column_kinds))
+
+    def _judge(self, X: Any) -> Matrix:
+        """Take on the columns of a new table."""
+        self._header, matrix = Header.judge(X, self._kinds())
+        self.check_parameters(matrix.n_columns)
+        return matrix
+
+    def _read(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return self._header.read(self, self._unstream(X)[0])
+
+    def _begin(self, matrix: Matrix, targets: Any, *, stream: bool) -> Rows:
+        """Start a new model on `matrix`."""
+        settings, device = self.check_parameters(matrix.n_columns), resolve_device(self.device)
+        self._algorithm, seed = self._chosen_algorithm(), self._draw_seed()
         system = self._system_class(self._algorithm)
-        seed = self._draw_seed()
-        draws = Draws(
-            distributed.shared_seed(seed, device) if settings.distributed else seed, device
-        )
-        blocks = table.blocks(allow_missing=system.takes_gaps)
-        statistics = ColumnStatistics(blocks, table.n_columns)
-        self._scaling = statistics.scaling(self._scale_mode())
-        self._adapt_to(table, targets)
-        basis = self._scaling.basis
-        system.check_memory(
-            table.n_rows, table.n_columns if basis is None else len(basis), settings, device
-        )
-        rows = Rows(table, self._scaling, device, statistics.has_missing, self._scaled(targets))
-        self._system = system.begin(rows, settings, draws, stream=stream)
+        if settings.distributed:
+            seed = distributed.shared_seed(seed, device)
+        gaps = {"allow_missing": self._allows_gaps(system), "keeps_gaps": system.takes_gaps}
+        self._scaling = survey(matrix, self._scale_mode(), **gaps)
+        self._adapt_to(matrix, targets)
+        system.check_memory(matrix.n_rows, self._scaling.n_inputs, settings, device)
+        rows = Rows(matrix, self._scaling, device, self._scaled(targets))
+        self._system = system.begin(rows, settings, Draws(seed, device), stream=stream)
         self._early = None
         return rows
 
-    def _rows(self, table: Table, targets: Any) -> Rows:
+    def _rows(self, matrix: Matrix, targets: Any, *, widen: bool = False) -> Rows:
         """More rows for the model that there is, all checked before any is learnt from."""
-        has_missing = False
-        for block in self._blocks(table):
-            has_missing |= bool(np.isnan(block).any())
-        return Rows(
-            table, self._scaling, self._system.draws.device, has_missing, self._scaled(targets)
-        )
+        if self._system.rules.error.is_inference():  # it was copied under inference_mode
+            self._system, self._scaling = copy.deepcopy((self._system, self._scaling))
+        allow_missing = self._allows_gaps(type(self._system))
+        scaling = widened(self._scaling, matrix, allow_missing=allow_missing)
+        self._scaling = scaling if widen else self._scaling
+        return Rows(matrix, self._scaling, self._system.draws.device, self._scaled(targets))
 
     def _open_fit(self, X: Any, y: Any) -> Rows:
         with self._unchanged_on_error():
-            table = as_table(self, X, reset=True)
-            self.check_parameters(table.n_columns)
-            rows = self._begin(table, self._targets(y, table), stream=False)
+            matrix = self._judge(X)
+            rows = self._begin(matrix, self._targets(y, matrix), stream=False)
             self._start_log()
         return rows
 
@@ -210,27 +262,34 @@ class NeuralModel(Model, Generic[S]):
         return rows
 
     def _stream_rows(self, X: Any, y: Any) -> Rows:
-        """The rows for a `partial_fit`. Until a few have come, the model restarts on them all."""
-        fitted = self.__sklearn_is_fitted__()
-        table = as_table(self, X, reset=not fitted)
-        settings, targets = self.check_parameters(table.n_columns), self._targets(y, table)
-        if fitted and self._early is None:
-            changes = {"algorithm": self._chosen_algorithm() != self._algorithm}
-            for name in _FIXED_BY_FIT:
-                changes[name] = getattr(settings, name) != getattr(self._system.settings, name)
-            for name, changed in changes.items():
-                if changed:
-                    raise ValueError(f"{name} can't change between calls; use fit to start again")
-            rows = self._rows(table, targets)
-            self._system.configure(settings)
+        """The rows for a `partial_fit`. Until enough have come, the model restarts on them all."""
+        if not self.__sklearn_is_fitted__():
+            matrix = self._judge(X)
+            targets = self._targets(y, matrix)
+            rows = self._begin(matrix, targets, stream=True)
+            if matrix.n_rows < STEADY_ROWS and self._system.covers_first_rows:
+                self._early = EarlyRows.of(self._header.as_given(self, X, matrix), targets)
+                self._system.expect_more()
             return rows
+        matrix = self._read(X)
+        settings, targets = self.check_parameters(matrix.n_columns), self._targets(y, matrix)
+        changes = {"algorithm": self._chosen_algorithm() != self._algorithm}
+        for name in _FIXED_BY_FIT:
+            changes[name] = getattr(settings, name) != getattr(self._system.settings, name)
+        if any(changes.values()):
+            name = max(changes, key=changes.__getitem__)
+            raise ValueError(f"{name} can't change between calls; use fit to start again")
         if self._early is not None:
-            table = Table(np.concatenate([self._early[0], *self._blocks(table)]), table.names)
-            targets = None if targets is None else np.concatenate([self._early[1], targets])
-        rows = self._begin(table, targets, stream=True)
-        if table.n_rows < _WARM_UP_ROWS and self._system.covers_first_rows:
-            unknown = np.full(table.n_rows, np.nan)
-            self._early = table.read(slice(None)), unknown if targets is None else targets
+            self._early = early = self._early.extended(
+                self._header.as_given(self, X, matrix), targets
+            )
+            if early.calls_for_restart():
+                rows = self._begin(self._judge(early.rows), early.targets, stream=True)
+                self._early = early.restarted()
+                self._system.expect_more()
+                return rows
+        rows = self._rows(matrix, targets, widen=True)
+        self._system.configure(settings)
         return rows
 
     def _train(self, rows: Rows, y: Any, callback: Callback | None) -> Self:
@@ -249,28 +308,29 @@ class NeuralModel(Model, Generic[S]):
             super()._start_log(resume_at)
 
     def _journal(self, rows: Rows, y: Any) -> Journal:
-        return Journal(self._system, self._tracker, partial(self._log_pictures, rows.table, y))
+        return Journal(self._system, self._tracker, partial(self._log_rows, rows, y))
 
-    def _blocks(self, table: Table) -> Iterator[NDArray[np.float64]]:
-        return table.blocks(allow_missing=self._system.takes_gaps)
+    def _blocks(self, matrix: Matrix) -> Iterator[Tensor]:
+        """The features' numeric forms, in float64 on the CPU."""
+        allow_missing = self._allows_gaps(type(self._system))
+        return map(torch.from_numpy, matrix.blocks(allow_missing=allow_missing))
 
-    def _table(self, X: Any) -> Table:
-        check_is_fitted(self)
-        return as_table(self, unstream(X)[0], reset=False)
+    def _inputs(self, matrix: Matrix, block: Tensor, **options: bool) -> Tensor:
+        """`block` scaled, on the device: in float32 for float32 input, and otherwise float64."""
+        dtype = torch.float32 if matrix.data.dtype == np.float32 else torch.float64
+        return self._scaling.apply(block, **options).to(self._system.draws.device, dtype)
 
-    def _batches(self, table: Table) -> Iterator[Tensor]:
-        """Scaled rows on the device: float32 for float32 input, and otherwise float64."""
-        dtype = torch.float32 if table.data.dtype == np.float32 else torch.float64
-        for block in self._blocks(table):
-            yield torch.from_numpy(self._scaling.apply(block)).to(self._system.draws.device, dtype)
+    def _batches(self, matrix: Matrix) -> Iterator[Tensor]:
+        return (self._inputs(matrix, block) for block in self._blocks(matrix))
 
-    def _map(self, table: Table, function: Callable[[Tensor], Tensor]) -> NDArray[Any]:
-        """`function` of every scaled batch of `table`, as one array."""
-        return gather((function(x).cpu().numpy() for x in self._batches(table)), table.n_rows)
+    @plain_torch()
+    def _map(self, matrix: Matrix, function: Callable[[Tensor], Tensor]) -> NDArray[Any]:
+        """`function` of every scaled batch of `matrix`, as one array."""
+        return gather((function(x).cpu().numpy() for x in self._batches(matrix)), matrix.n_rows)
 
+    @plain_torch()
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         system, tensors = self._system.export()
-        names = getattr(self, "feature_names_in_", None)
         state = {
             "core": system,
             "algorithm": self._algorithm,
@@ -278,26 +338,19 @@ class NeuralModel(Model, Generic[S]):
             "seed": self._system.draws.seed,
             "checksum": self._checksum,
             "scale_mode": self._scaling.mode,
-            "feature_names": None if names is None else list(names),
+            "header": self._header.saved(),
         }
-        arrays = {"scale.offset": self._scaling.offset, "scale.unit": self._scaling.unit}
+        tensors |= to_saved(self._scaling, "scale")
         if self._scaling.basis is not None:
-            arrays["scale.basis"] = self._scaling.basis
-        if self._early is not None:
-            arrays |= {"early.rows": self._early[0], "early.targets": self._early[1]}
-        return state, tensors | {name: torch.tensor(array) for name, array in arrays.items()}
+            tensors["scale.basis"] = self._scaling.basis
+        return state, tensors | (self._early.saved() if self._early else {})
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
-        offset, unit = tensors["scale.offset"].numpy(), tensors["scale.unit"].numpy()
-        basis = tensors["scale.basis"].numpy() if "scale.basis" in tensors else None
-        self._scaling = Scaling(state["scale_mode"], offset, unit, basis)
-        self.n_features_in_, self._checksum = len(offset), state["checksum"]
-        if state["feature_names"] is not None:
-            self.feature_names_in_ = np.array(state["feature_names"], dtype=object)
-        if "early.rows" in tensors:
-            self._early = tensors["early.rows"].numpy(), tensors["early.targets"].numpy()
+        self._header, self._checksum = Header.from_saved(state["header"]), state["checksum"]
+        self._algorithm, settings = state["algorithm"], from_saved(Settings, state["settings"])
+        system, basis = self._system_class(self._algorithm), tensors.get("scale.basis")
+        given = {"mode": state["scale_mode"], "keeps_gaps": system.takes_gaps, "basis": basis}
+        self._scaling = from_saved(Scaling, tensors, "scale", **given)
+        self._early = EarlyRows.from_saved(tensors, self._header)
         draws = Draws(state["seed"], resolve_device(self.device))
-        settings, self._algorithm = from_saved(Settings, state["settings"]), state["algorithm"]
-        self._system = self._system_class(self._algorithm).restore(
-            state["core"], tensors, settings, draws
-        )
+        self._system = system.restore(state["core"], tensors, settings, draws)

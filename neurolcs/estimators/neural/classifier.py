@@ -12,10 +12,11 @@ from sklearn.utils.validation import assert_all_finite
 from torch import Tensor
 
 from neurolcs.estimators.base import Callback
-from neurolcs.estimators.neural.inputs import plain_labels, unstream
+from neurolcs.estimators.neural.labels import plain_labels
 from neurolcs.estimators.neural.predictive import PredictiveModel
+from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.embedding.alignment import MOST_CLASSES
-from neurolcs.neural.inputs.rows import Table
+from neurolcs.neural.inputs.matrix import Matrix
 from neurolcs.neural.predictors import Predictor, RidgePredictor
 from neurolcs.resources import require_memory
 
@@ -33,9 +34,10 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
 
     classes_: NDArray[Any]
 
+    @plain_torch()
     def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         """Learn the labels `y`, (n,), of any one type, from `X`, (n, I)."""
-        X, y = unstream(X, y)
+        X, y = self._unstream(X, y, afresh=True)
         with self._unchanged_on_error():
             y = _labels(y)
             self.classes_ = np.unique(y)
@@ -44,7 +46,7 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
 
     def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
         """Learn from each row once. `classes` lists them all, unless the first call shows them."""
-        X, y = unstream(X, y)
+        X, y = self._unstream(X, y)
         with self._unchanged_on_error():
             y = _labels(y)
             if not self.__sklearn_is_fitted__():
@@ -55,15 +57,16 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
         """(n, C): the vote for each of `classes_`."""
-        return self._map(self._table(X), lambda x: _probabilities(self._system.predict(x)))
+        return self._map(self._read(X), lambda x: _probabilities(self._system.predict(x)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
+    @plain_torch()
     def explain(self, X: Any) -> pd.DataFrame:
         """Which rules decided each row: their shares of its vote, and the class each chose."""
-        answers = [self._system.answer(x) for x in self._batches(self._table(X))]
+        answers = [self._system.answer(x) for x in self._batches(self._read(X))]
         parts = [(rule, share, outputs.argmax(2)) for rule, share, outputs in answers]
         rule, share, chosen = (
             torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)
@@ -76,10 +79,13 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
     def _system_class(self, algorithm: str) -> type[Predictor]:
         return RidgePredictor
 
-    def _targets(self, y: Any, table: Table) -> NDArray[np.float32]:
+    def _allows_gaps(self, system: type[Predictor]) -> bool:
+        return True
+
+    def _targets(self, y: Any, matrix: Matrix) -> NDArray[np.float32]:
         y, count = _labels(y), len(self.classes_)
-        if len(y) != table.n_rows:
-            raise ValueError(f"y has {len(y):,} labels, but X has {table.n_rows:,} rows")
+        if len(y) != matrix.n_rows:
+            raise ValueError(f"y has {len(y):,} labels, but X has {matrix.n_rows:,} rows")
         if count > MOST_CLASSES:
             raise ValueError(f"y has {count:,} classes, and the limit is {MOST_CLASSES:,}")
         index = pd.Index(self.classes_).get_indexer(pd.Index(y))

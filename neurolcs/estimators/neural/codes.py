@@ -10,7 +10,7 @@ from sklearn.utils import check_array
 from torch import Tensor
 from torch.nn.functional import pad
 
-from neurolcs.estimators.neural.inputs import as_array
+from neurolcs.estimators.neural.streams import as_array
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.protocols import Reducer
 

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from neurolcs.data.frames import Kinds
 from neurolcs.estimators.base import LogDir, RandomState
 from neurolcs.estimators.neural.base import NeuralModel
 from neurolcs.neural.conditions.subspaces import pca
 from neurolcs.neural.engine.draws import Draws
-from neurolcs.neural.inputs.rows import Table
+from neurolcs.neural.inputs.matrix import Matrix
 from neurolcs.neural.predictors import Predictor
 
 MOST_INPUTS = 48  #: a wider table is first projected on this many principal axes
@@ -27,8 +28,8 @@ class PredictiveModel(NeuralModel[Predictor]):
         The most nodes in a rule's hidden layer. The GA evolves how many are used.
     fitness_exponent : float
         ν. A rule's vote and its chance to breed both go as its error to the power -ν.
-    scale, evolve, batch_size, max_steps, validation_fraction, tolerance, patience, ga_threshold,
-    mutation_rate, mutation_size, device, random_state, log_dir
+    scale, column_kinds, evolve, batch_size, max_steps, validation_fraction, tolerance, patience,
+    ga_threshold, mutation_rate, mutation_size, device, random_state, log_dir
         As for `YCSAE`.
     """
 
@@ -38,6 +39,7 @@ class PredictiveModel(NeuralModel[Predictor]):
         n_rules: int | str = "auto",
         n_nodes: int | str = "auto",
         scale: str = "auto",
+        column_kinds: Kinds = None,
         evolve: bool = True,
         batch_size: int | str = "auto",
         max_steps: int | None = None,
@@ -55,6 +57,7 @@ class PredictiveModel(NeuralModel[Predictor]):
         self.n_rules = n_rules
         self.n_nodes = n_nodes
         self.scale = scale
+        self.column_kinds = column_kinds
         self.evolve = evolve
         self.batch_size = batch_size
         self.max_steps = max_steps
@@ -72,20 +75,15 @@ class PredictiveModel(NeuralModel[Predictor]):
     def _learner_parameters(self) -> dict[str, Any]:
         return self.settings() | {"n_components": MOST_INPUTS}
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
-        return tags
-
     def _scale_mode(self) -> str:
         return self.scale
 
-    def _adapt_to(self, table: Table, targets: NDArray[Any]) -> None:
-        if table.n_columns > MOST_INPUTS:
-            count = min(table.n_rows, 4096, max(256, 2**24 // table.n_columns))
-            sample = self._scaling.apply(
-                table.read(np.linspace(0, table.n_rows - 1, count, dtype=int))
+    def _adapt_to(self, matrix: Matrix, targets: NDArray[Any]) -> None:
+        if (n_inputs := self._scaling.n_inputs) > MOST_INPUTS:
+            count = min(matrix.n_rows, 4096, max(256, 2**24 // n_inputs))
+            sample = torch.from_numpy(
+                matrix.read(np.linspace(0, matrix.n_rows - 1, count, dtype=int))
             )
-            draws = Draws(0, torch.device("cpu"))
-            axes = pca(torch.from_numpy(sample).float(), MOST_INPUTS, draws)[0].axes[0]
-            self._scaling = replace(self._scaling, basis=axes.double().numpy())
+            x, draws = self._scaling.apply(sample).float(), Draws(0, torch.device("cpu"))
+            basis = pca(x, MOST_INPUTS, draws)[0].axes[0].double()
+            self._scaling = replace(self._scaling, basis=basis)

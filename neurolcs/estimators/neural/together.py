@@ -6,9 +6,11 @@ from typing import Any, cast
 import torch
 
 from neurolcs.estimators.neural.ycsae import YCSAE
+from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.paper.autoencoder import ROUND_STEPS, PaperAutoencoder, step_together
 
 
+@plain_torch()
 def evolve_together(models: Sequence[YCSAE], tables: Sequence[Any]) -> None:
     """Do `model.partial_fit(table)` for each pair, with the same result, in less time.
 
@@ -22,7 +24,7 @@ def evolve_together(models: Sequence[YCSAE], tables: Sequence[Any]) -> None:
     streams = [model._open_stream(table, None) for model, table in zip(models, tables, strict=True)]
     systems = [cast(PaperAutoencoder, model._system) for model in models]
     kinds = {
-        (system.settings, system.steps, system.draws.device, rows.table.data.shape)
+        (system.settings, system.steps, system.draws.device, rows.matrix.data.shape)
         for system, rows in zip(systems, streams, strict=True)
     }
     if len(kinds) > 1:

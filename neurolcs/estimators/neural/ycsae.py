@@ -1,7 +1,9 @@
 """YCSAE, the autoencoding classifier system."""
 
 import math
-from collections.abc import Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
@@ -9,17 +11,25 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
+from neurolcs.data.frames import Kinds
+from neurolcs.data.names import counted
 from neurolcs.estimators.base import LogDir, RandomState
 from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.neural import codes
+from neurolcs.estimators.neural.assessment import CodeScores, assess
 from neurolcs.estimators.neural.base import NeuralModel
-from neurolcs.estimators.neural.inputs import as_array, label_keys, unstream
+from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
+from neurolcs.estimators.neural.streams import as_array
+from neurolcs.neural.devices.torch_state import plain_torch
+from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.engine.settings import Settings
-from neurolcs.neural.inputs.rows import Table, gather
+from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.paper.autoencoder import PUBLISHED
-from neurolcs.neural.protocols import Reducer
+from neurolcs.neural.protocols import NicheModels, Reducer
 from neurolcs.tracking.neural_log import log_pictures, log_projector
 
 _PROJECTOR_ROWS, _PICTURE_ROWS = 1000, 12
@@ -38,10 +48,13 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         "columns" standardises each column; "shared" uses one unit for all, as suits pixels;
         "auto" picks between them. "range" brings columns into [0, 1] unless all are there
         already, and is what "auto" means in the paper's mode.
+    column_kinds : dict or "numbers", optional
+        Overrides what columns are taken for, as in {"zip": "category", "notes": "unused"}. The
+        other kinds are "number", "flag" and "date". "numbers" uses just the numeric columns.
     output : {"embedding", "niches"}
         What `transform` gives: H dense columns, or the sparse niche code.
     supervised : bool
-        Let `y` shape the embedding. Otherwise `y` only labels TensorBoard's projector.
+        Let `y` shape the embedding. Otherwise `y` is only used to score and label the log.
     evolve : bool
         False switches the GA off, and nothing else.
     target_error : float, optional
@@ -79,13 +92,19 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     Attributes
     ----------
     n_rules_, n_steps_ : int
+    layout_ : {"neighbours", "tethered", "labels", "pca", "frame"}
+        What `transform` gives. "pca" says that nothing better than PCA was found.
+    code_scores_ : dict or None
+        What `score_codes` gave at the end of a fit that had `y` and a `log_dir`.
     scale_mode_ : str
     offset_, unit_ : (I,) arrays
-        Rules see (x - offset_) / unit_.
+        Rules see a number as (x - offset_) / unit_, once any heavy tail is compressed.
     validation_error_ : float
         The mean squared error of the held-out rows in those units, before they were learnt.
     rules_ : dict of torch.Tensor
     """
+
+    _code_scores: CodeScores | None = None
 
     def __init__(
         self,
@@ -93,6 +112,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         *,
         n_rules: int | str = "auto",
         scale: str = "auto",
+        column_kinds: Kinds = None,
         output: str = "embedding",
         supervised: bool = False,
         evolve: bool = True,
@@ -120,6 +140,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         self.n_components = n_components
         self.n_rules = n_rules
         self.scale = scale
+        self.column_kinds = column_kinds
         self.output = output
         self.supervised = supervised
         self.evolve = evolve
@@ -149,77 +170,139 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         """The published algorithm and constants, with any `changes`. It takes one step a row."""
         return cls(**{**PUBLISHED, "algorithm": "paper", "n_components": n_components, **changes})
 
+    @property
+    def layout_(self) -> LayoutName:
+        return self._system.layout
+
+    @property
+    def code_scores_(self) -> CodeScores | None:
+        check_is_fitted(self)
+        return self._code_scores
+
+    @property
+    def n_general_(self) -> int:
+        """How many of the first rules match every row."""
+        return self._system.n_general
+
+    @property
+    def niche_models_(self) -> NicheModels | None:
+        """Each rule's own estimate of its rows, in scaled inputs. The paper's rules keep none."""
+        return self._system.niche_models()
+
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
-        X, y = unstream(X, y)  # an iterator can be read only once
+        X, y = self._unstream(X, y, afresh=True)  # an iterator can be read only once
         return self.fit(X, y, **options).transform(X)
 
+    @plain_torch()
     def transform(self, X: Any) -> Any:
         """(n, H) coordinates that all rules share, or with output="niches", (n, N(H + 1))."""
-        table = self._table(X)
+        matrix = self._read(X)
         check_choice("output", self.output, ("embedding", "niches"))
         if self.output == "niches":
-            return codes.niche_matrix(self._system, self._batches(table))
-        return self._map(table, lambda x: self._widen(self._system.embed(x)))
+            return codes.niche_matrix(self._system, self._batches(matrix))
+        return self._map(matrix, lambda x: self._widen(self._system.embed(x)))
 
-    def inverse_transform(self, X: Any) -> NDArray[Any]:
-        """(n, I) rows in their original units, from what `transform` gave."""
+    def inverse_transform(self, X: Any) -> Any:
+        """(n, I) rows from what `transform` gave: a DataFrame if they have categories or dates."""
         check_is_fitted(self)
         if self.output == "niches":
             return self.decode(*codes.strongest_rule(self._system, X))
         points = codes.check_codes("X", X, self._system.settings.n_components)
-        return self._unscale(self._system.invert, points)
+        return self._header.restore(self._unscale(self._system.invert, points))
 
     def encode(self, X: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """(n,) the matching rule that reconstructs each row best, and (n, H) its hidden layer."""
 
-        def rule_and_code(x: torch.Tensor) -> torch.Tensor:
+        def rule_and_code(x: Tensor) -> Tensor:
             best = self._system.best(x)  # a rule's number is exact in float32
             return torch.cat([best.rule.to(x.dtype), self._widen(best.code[:, 0])], 1)
 
-        both = self._map(self._table(X), rule_and_code)
+        both = self._map(self._read(X), rule_and_code)
         return both[:, 0].astype(np.int64), both[:, 1:].copy()
 
-    def decode(self, rule: Any, code: Any) -> NDArray[Any]:
-        """(n, I) rows in their original units, from what `encode` gave."""
+    def decode(self, rule: Any, code: Any) -> Any:
+        """(n, I) rows from what `encode` gave: a DataFrame if they have categories or dates."""
+        values = self.decode_values(rule, code)
+        return self._header.restore(values)
+
+    def decode_values(self, rule: Any, code: Any, *, scaled: bool = False) -> NDArray[Any]:
+        """As `decode`, in the features' numeric forms, or if `scaled`, as the rules give them."""
         check_is_fitted(self)
         code = codes.check_codes("code", code, self._system.settings.n_components)
         rule = codes.check_rules(rule, len(code), self.n_rules_)
-        return self._unscale(self._system.decode, rule, code)
+        return self._unscale(self._system.decode, rule, code, scaled=scaled)
 
+    @plain_torch()
     def realign(self, X: Any, y: Any = None) -> Self:
         """Lay the embedding out afresh on `X`, as after a long stream. The rules don't change."""
-        X, y = unstream(X, y)
-        table = self._table(X)
-        self._system.realign(self._rows(table, self._targets(y, table)))
+        X, y = self._unstream(X, y)
+        matrix = self._read(X)
+        self._system = self._system.realigned(self._rows(matrix, self._targets(y, matrix)))
+        self._early = self._code_scores = None
         return self
 
-    def impute(self, X: Any) -> NDArray[Any]:
-        """(n, I): `X` with its missing values filled in, and the others as they were."""
-        table = self._table(X)
+    @plain_torch()
+    def impute(self, X: Any) -> Any:
+        """`X` with its gaps filled, within each column's range. Other cells stay as they were."""
+        X = self._unstream(X)[0]
+        matrix = self._read(X)
 
         def filled() -> Iterator[NDArray[Any]]:
-            for block, x in zip(self._blocks(table), self._batches(table), strict=True):
-                guess = self._system.complete(x).cpu().numpy()
-                yield np.where(np.isnan(block), self._scaling.undo(guess), block).astype(
-                    guess.dtype
+            for block in self._blocks(matrix):
+                x = self._inputs(matrix, block.clone(), gaps_are_levels=False)
+                guess = self._scaling.undo(self._system.complete(x).cpu())
+                yield (
+                    torch.where(block.isnan(), guess.clamp(*self._scaling.span), block)
+                    .to(x.dtype)
+                    .numpy()
                 )
 
-        return gather(filled(), table.n_rows)
+        return self._header.fill(self, X, gather(filled(), matrix.n_rows))
 
+    @plain_torch()
     def score_samples(self, X: Any) -> NDArray[Any]:
         """(n,): higher for more typical rows."""
-        return self._map(self._table(X), lambda x: self._system.typicality(x))
+        matrix = self._read(X)
 
+        def scores() -> Iterator[NDArray[Any]]:
+            for block in self._blocks(matrix):
+                unseen = self._scaling.unseen(block)
+                oddness = self._system.oddness(self._inputs(matrix, block)).cpu()
+                yield -(oddness + unseen.to(oddness.dtype)).log().numpy()
+
+        return gather(scores(), matrix.n_rows)
+
+    @plain_torch()
     def score(self, X: Any, y: Any = None) -> float:
-        """Minus the mean squared error of `decode(*encode(X))` on observed cells, in X's units."""
-        table = self._table(X)
-        total, count = 0.0, 0
-        for x in self._batches(table):
-            best = self._system.best(x)
-            error = (self._system.decode(best.rule[:, 0], best.code[:, 0]) - x).square()
-            total += float(error.nansum(0).cpu().numpy() @ self._scaling.unit**2)
-            count += int((~x.isnan()).sum())
+        """Minus the mean squared error of `decode(*encode(X))` on observed cells, in X's units.
+
+        A wrong category counts as an error of 1, and a date's error is in days.
+        """
+        matrix = self._read(X)
+        is_category, total, count = torch.from_numpy(matrix.n_levels > 0), 0.0, 0
+        for block in self._blocks(matrix):
+            best = self._system.best(self._inputs(matrix, block.clone()))
+            outputs = self._system.decode(best.rule[:, 0], best.code[:, 0])
+            error = (self._scaling.undo(outputs.cpu()) - block).square()
+            total += float(torch.where(is_category, error.clamp_max(1), error).nansum())
+            count += int((~block.isnan()).sum())
         return -total / max(count, 1)
+
+    @plain_torch()
+    def score_codes(self, X: Any, y: Any) -> CodeScores:
+        """How well neighbours in the embedding predict held-out labels, beside PCA and a guess.
+
+        Returns a dict of "metric", "codes", "pca", "guess" and "n_rows". The model doesn't change.
+        """
+        X, y = self._unstream(X, y)
+        matrix = self._read(X)
+        if y is None or not (
+            scores := assess(
+                self._system, self._rows(matrix, self._targets(y, matrix)), as_array(y)
+            )
+        ):
+            raise ValueError("score_codes needs at least 20 different rows with a label in y")
+        return scores
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """ycsae0, ycsae1, ...; or for the niche code, rule0_node0, ..., rule0, rule1_node0, ..."""
@@ -268,45 +351,70 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
             "scale", "shared" if self.image_shape else "auto"
         )
 
-    def _targets(self, y: Any, table: Table) -> NDArray[Any] | None:
-        return label_keys(y, table.n_rows) if self.supervised else None
+    def _targets(self, y: Any, matrix: Matrix) -> NDArray[Any] | None:
+        return label_keys(y, matrix.n_rows) if self.supervised else None
 
-    def _widen(self, code: torch.Tensor) -> torch.Tensor:
+    def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
+        self._code_scores, n_inputs = None, self._scaling.n_inputs
+        if self.n_components > n_inputs and self._early is None:
+            warnings.warn(
+                f"n_components={self.n_components} is more than the {counted(n_inputs, 'feature')} "
+                f"of X, so the columns of transform after the first {n_inputs} are zero",
+                stacklevel=2,
+            )
+
+    def _widen(self, code: Tensor) -> Tensor:
         """A table of I columns needs no more than I hidden nodes. The others are zero."""
         return torch.nn.functional.pad(
             code, (0, self._system.settings.n_components - code.shape[1])
         )
 
-    def _unscale(self, function: Any, *arrays: NDArray[Any]) -> NDArray[Any]:
-        size = max(1, 2**20 // max(self.n_features_in_, self.n_rules_))
+    @plain_torch()
+    def _unscale(
+        self, function: Callable[..., Tensor], *arrays: NDArray[Any], scaled: bool = False
+    ) -> NDArray[Any]:
+        size = max(1, 2**20 // max(self._scaling.n_inputs, self.n_rules_))
+        dtype = np.float64 if self._header.is_typed else arrays[-1].dtype
 
         def blocks() -> Iterator[NDArray[Any]]:
             for start in range(0, len(arrays[0]), size):
                 parts = [torch.tensor(array[start : start + size]) for array in arrays]
-                rows = (
-                    function(*(part.to(self._system.draws.device) for part in parts)).cpu().numpy()
+                rows = function(*(part.to(self._system.draws.device) for part in parts)).cpu()
+                yield (
+                    (rows if scaled else self._scaling.undo(rows)).numpy().astype(dtype, copy=False)
                 )
-                yield self._scaling.undo(rows).astype(rows.dtype, copy=False)
 
         return gather(blocks(), len(arrays[0]))
 
-    def _log_pictures(self, table: Table, y: Any, final: bool) -> None:
+    def _log_rows(self, rows: Rows, y: Any, final: bool) -> None:
         if self._tracker is None or not (final or self.image_shape):
             return
-        count = min(table.n_rows, _PROJECTOR_ROWS if final else _PICTURE_ROWS)
-        index = np.linspace(0, table.n_rows - 1, count).astype(int)
-        x = torch.from_numpy(self._scaling.apply(table.read(index))).float()
-        x = x.to(self._system.draws.device)
+        count = min(len(rows), _PROJECTOR_ROWS if final else _PICTURE_ROWS)
+        index = np.linspace(0, len(rows) - 1, count).astype(int)
+        x = rows.take(torch.from_numpy(index).to(rows.device))
         best = self._system.best(x)
         if final:
-            labels = np.asarray(as_array(y), dtype=object)
-            known = labels[index].tolist() if labels.shape[:1] == (table.n_rows,) else None
-            log_projector(
-                self._tracker, self.n_steps_, self._system.embed(x), best.rule[:, 0], known
-            )
+            labels, points = np.asarray(as_array(y), dtype=object), self._system.embed(x)
+            known = labels[index].tolist() if labels.shape[:1] == (len(rows),) else None
+            log_projector(self._tracker, self.n_steps_, points, best.rule[:, 0], known)
+            with suppress(ValueError):  # a `y` that is no label is no reason to lose the fit
+                self._code_scores = assess(self._system, rows, as_array(y)) if known else None
+            if scores := self._code_scores:
+                figures = {"ycsae": scores["codes"], "pca": scores["pca"], "guess": scores["guess"]}
+                self._tracker.scalars(
+                    self.n_steps_, {f"label_score/{n}": v for n, v in figures.items()}
+                )
         if self.image_shape:
             shown = slice(None, None, math.ceil(count / _PICTURE_ROWS))
-            outputs = self._system.decode(best.rule[shown, 0], best.code[shown, 0]).cpu().numpy()
-            rows = torch.from_numpy(table.read(index[shown]))
-            pictures = torch.from_numpy(self._scaling.undo(outputs))
-            log_pictures(self._tracker, self.n_steps_, rows, pictures, self.image_shape)
+            outputs = self._system.decode(best.rule[shown, 0], best.code[shown, 0]).cpu()
+            originals = torch.from_numpy(rows.matrix.read(index[shown]))
+            pictures = originals, self._scaling.undo(outputs)
+            log_pictures(self._tracker, self.n_steps_, *pictures, self.image_shape)
+
+    def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        state, tensors = super()._export()
+        return state | {"code_scores": self._code_scores}, tensors
+
+    def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
+        super()._restore(state, tensors)
+        self._code_scores = state["code_scores"]

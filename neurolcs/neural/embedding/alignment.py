@@ -11,8 +11,9 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Pairs, blend
 
 CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
-REPULSION = 3.0
-LABEL_WEIGHT = 40.0
+REPULSION = 3.0  #: more spreads clusters out, and less packs them
+LABEL_WEIGHT = 40.0  #: more separates classes further, and keeps less of the rest
+TETHER_SLACK = 0.1  #: what a tethered layout may add to any column's error: more bends further
 MOST_CLASSES = 2000
 _BINS = 10  # a continuous label counts as this many classes
 
@@ -25,6 +26,36 @@ class Goals:
     labels: Tensor | None = None  #: (B,) int64 classes to separate, -1 where unknown
     places: Tensor | None = None  #: (B, H) stay at these
     hold: Tensor | None = None  #: (B, 1) how firmly to stay
+    tether: "Tether | None" = None  #: or stay as firmly as this asks
+
+
+class Tether:
+    """Keeps a layout so near PCA that a linear model reads each column from it almost as well.
+
+    Moving a row by δ adds (δ · loadings)² to the error of that reading. Each column has a Lagrange
+    multiplier, which rises while its error is over budget and falls while it is under.
+    """
+
+    def __init__(self, loadings: Tensor, residuals: Tensor, owners: Tensor) -> None:
+        """`loadings` are (H, D), and `residuals`, (D,), are PCA's errors."""
+        self.loadings, self.owners = loadings, owners
+        self.budget = TETHER_SLACK * by_column(residuals, owners) + 1e-7
+        self.multiplier = torch.full_like(self.budget, 0.02 / len(self.budget))
+
+    def strain(self, moves: Tensor) -> Tensor:
+        """(I,): the share of each column's budget that `moves`, (B, H), take."""
+        added = (moves.T @ moves / len(moves) @ self.loadings * self.loadings).sum(0)
+        return by_column(added, self.owners) / self.budget
+
+    def gradient(self, moves: Tensor) -> Tensor:
+        self.multiplier.mul_(self.strain(moves).clamp(0.5, 4.0) ** 0.3).clamp_min_(1e-5)
+        stiffness = (self.multiplier / self.budget)[self.owners]
+        return moves @ (self.loadings * stiffness @ self.loadings.T)
+
+
+def by_column(values: Tensor, owners: Tensor) -> Tensor:
+    """(I,): the sum of `values`, (D,), over the inputs of each column."""
+    return Pairs(owners[:, None], int(owners.max()) + 1).total(values[:, None])
 
 
 def class_indices(keys: Tensor | None) -> Tensor | None:
@@ -59,11 +90,14 @@ def align(
             # Wide neighbourhoods and weak repulsion first: clusters form before they separate.
             progress = 1.0 if goals.places is not None else (step + 1) / steps
             widest = goals.neighbours.shape[1]
-            reach = round(widest + (min(CLOSEST, widest) - widest) * progress)
+            narrowing = progress if goals.tether is None else 0.0
+            reach = round(widest + (min(CLOSEST, widest) - widest) * narrowing)
             gradient += _attraction(z, goals.neighbours[:, draws.permutation(reach)[:3]])
             gradient -= REPULSION * progress * _repulsion(z, z[draws.integers(len(z), 64)])
         if goals.places is not None and goals.hold is not None:
             gradient += goals.hold * (z - goals.places)
+        if goals.places is not None and goals.tether is not None:
+            gradient += goals.tether.gradient(z - goals.places)
         if classes is not None:
             gradient += LABEL_WEIGHT * classes.gradient(z, 0.4 * (1 - done))
         pulled = embedding_bag(

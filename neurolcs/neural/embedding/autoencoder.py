@@ -1,5 +1,6 @@
 """The default mode's `Reducer`: linear autoencoders, and the embedding that they share."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -10,9 +11,9 @@ from torch.nn.functional import pad
 from neurolcs.neural.bodies.linear import LINEAR_RULES, LinearAutoencoder
 from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
 from neurolcs.neural.conditions.region import Region
-from neurolcs.neural.devices import distributed
+from neurolcs.neural.devices import distributed, sizing
 from neurolcs.neural.embedding.alignment import Goals, class_indices
-from neurolcs.neural.embedding.layout import Embedding
+from neurolcs.neural.embedding.layout import Embedding, LayoutName
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
@@ -21,19 +22,21 @@ from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.schedule import Schedule, Stage
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.engine.system import Engine
-from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.inputs.rows import Rows, first_copies, row_hashes
 from neurolcs.neural.protocols import NicheModels
 from neurolcs.storage import from_saved, to_saved
 
 _WATCHED_ROWS = 256  # drift is judged on about this many recent rows
 _DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value, and over the live
+_GROWTH = 1.5  # of a young stream's rows between layouts: less is fresher, and slower
 
 
 class Autoencoder(Engine[Region, LinearAutoencoder]):
     """While a stream goes on, the embedding keeps a copy of the rules that it was aligned on.
 
     So its coordinates do not move at all until the data does. Only then is it carried over to
-    the live rules.
+    the live rules. A stream that began with few rows keeps them, and is laid out afresh as they
+    grow, until they make a full sample.
     """
 
     kind = LINEAR_RULES
@@ -46,10 +49,13 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
         #: that copy, once the live rules have moved on
         self.aligned: Rules[Region, LinearAutoencoder] | None = None
         self.recent = [0.0, 0.0]  #: the running error of the aligned rules and of the live
+        #: A young stream's rows, each followed by its label; and how many the layout was made from.
+        self.kept: list[Tensor] | None = None
+        self.n_laid_out = 0
 
     @property
-    def is_pca(self) -> bool:
-        return self.embedding.is_linear
+    def layout(self) -> LayoutName:
+        return self.embedding.name
 
     def complete(self, x: Tensor) -> Tensor:
         return self.matcher(x.dtype).complete_where_needed(x)
@@ -75,10 +81,20 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
         """(N,): the length that counts as 1 in each rule's block of the niche code."""
         return self.rules.condition.radius(self.rules)
 
-    def typicality(self, x: Tensor) -> Tensor:
-        """Minus the log of the least cost: a rule's plane runs on past its rows, so distance
-        along it counts too."""
-        return -self.matcher(x.dtype).rank(self.complete(x), 1, LOCALITY_IN_DOUBT).cost[:, 0].log()
+    def oddness(self, x: Tensor) -> Tensor:
+        """The least cost among the specialised rules, since the general one spans empty space too.
+
+        A gap is filled to fit, so it adds its share of an ordinary row's cost. A row with no values
+        is as far off as a random one.
+        """
+        region, gaps, alone = self.rules.condition, x.isnan(), len(self.rules) == 1
+        cost = (
+            self.matcher(x.dtype).rank(self.complete(x), 1, LOCALITY_IN_DOUBT, general=alone).cost
+        )
+        along = LOCALITY_IN_DOUBT * region.spread.sum(1).median()
+        cost = cost[:, 0] + gaps.to(x.dtype).mean(1) * (self.learner.context.held_out_error + along)
+        is_empty = (gaps | (x == 0)).all(1) & gaps.any(1)  # a constant column is 0, even in a gap
+        return cost + is_empty * 2 * region.variance(self.rules)
 
     def niche_models(self) -> NicheModels:
         region = self.rules.condition
@@ -86,14 +102,22 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
         variance = along + self.rules.error[:, None] / self.n_outputs
         return NicheModels(region.centre, variance, region.spread[:, 0].sqrt())
 
-    def realign(self, rows: Rows) -> None:
-        sample = self._shuffle(rows)[1]
-        self._align(self.complete(rows.take(sample)), rows.targets_at(sample))
+    def realigned(self, rows: Rows) -> Self:
+        twin, rows = copy.copy(self), rows.distinct()
+        sample = twin._shuffle(rows)[1]
+        twin._align(twin.complete(rows.take(sample)), rows, rows.targets_at(sample))
+        twin.kept = None
+        return twin
+
+    def expect_more(self) -> None:
+        self.kept = []
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super().export()
         tensors |= to_saved(self.aligned, "aligned") if self.aligned else {}
-        return state | {"recent": self.recent}, tensors | to_saved(self.embedding, "embedding")
+        tensors |= {"kept": torch.cat(self.kept)} if self.kept else {}
+        state |= {"recent": self.recent, "layout": self.layout, "n_laid_out": self.n_laid_out}
+        return state, tensors | to_saved(self.embedding, "embedding")
 
     @classmethod
     def restore(
@@ -101,26 +125,64 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
     ) -> Self:
         tensors = {name: tensor.to(draws.device) for name, tensor in tensors.items()}
         system = super().restore(state, tensors, settings, draws)
-        system.embedding = from_saved(Embedding, tensors, "embedding")
+        system.embedding = from_saved(Embedding, tensors, "embedding", name=state["layout"])
         system.aligned = (
             cls.kind.restore(tensors, "aligned") if "aligned.error" in tensors else None
         )
         system.recent = list(state["recent"])
+        system.kept = [tensors["kept"]] if "kept" in tensors else None
+        system.n_laid_out = state["n_laid_out"]
         return system
 
     def _finish(self, schedule: Schedule) -> Tensor:
-        x = super()._finish(schedule)
-        self._align(x, schedule.rows.targets_at(schedule.sample))
+        x, labels = super()._finish(schedule), schedule.rows.targets_at(schedule.sample)
+        self._align(x, schedule.rows, labels)
+        self._keep(x, labels)
         return x
 
-    def _align(self, x: Tensor, labels: Tensor | None) -> None:
-        self.embedding = Embedding.fit(self.matcher(x.dtype), x, class_indices(labels), self.draws)
-        self.aligned = None
+    def _align(self, x: Tensor, rows: Rows, labels: Tensor | None) -> None:
+        owners, classes = rows.scaling.owners.to(x.device), class_indices(labels)
+        self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, classes, self.draws)
+        self.aligned, self.n_laid_out = None, len(x)
         if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
-            distributed.adopt_first(*vars(self.embedding).values())
+            distributed.adopt_first(*to_saved(self.embedding).values())
+
+    def _keep(self, x: Tensor, labels: Tensor | None) -> None:
+        if self.kept is not None:
+            keys = torch.full_like(x[:, 0], torch.nan) if labels is None else labels
+            self.kept.append(torch.cat([x.double(), keys.double()[:, None]], 1))
 
     def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
-        x = self._pool(rows, sample)
+        x, labels = self._pool(rows, sample), rows.targets_at(sample)
+        self._keep(x, labels)
+        count = sum(map(len, self.kept or ()))
+        full = sizing.sample_size(rows.n_columns, self.settings.n_components)
+        if self.kept and count >= min(_GROWTH * self.n_laid_out, full):
+            self._pass(rows, order, x)
+            self._lay_out_again(torch.cat(self.kept), rows)
+            self.kept, self.n_laid_out = self.kept if count < full else None, count
+        else:
+            self._follow(rows, order, x, labels)
+
+    def _lay_out_again(self, kept: Tensor, rows: Rows) -> None:
+        """Also make room for as many rules as a fit of the `kept` rows would have."""
+        first, order = (
+            first_copies(row_hashes(kept[:, :-1].float())),
+            self.draws.permutation(len(kept)),
+        )
+        if first is not None:
+            order = order[torch.from_numpy(first).to(order.device)[order] == order]
+        x, labels = kept[order, :-1].float(), kept[order, -1]
+        if self.settings.n_rules is None:
+            expected = int(_GROWTH * len(x)), x.shape[1], self.settings, x.device
+            self.capacity = max(self.capacity, self.rules.body.count_rules(*expected))
+        self.learner.settle(x, None)
+        self._matchers.clear()
+        self._align(x, rows, labels)
+        self.recent = [0.0, 0.0]
+
+    def _follow(self, rows: Rows, order: Tensor, x: Tensor, labels: Tensor | None) -> None:
+        """Learn, and keep the coordinates."""
         if self.embedding.is_linear:
             before = self.rules.condition.take(0 * order[:1])
             self._pass(rows, order, x)
@@ -136,7 +198,6 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
             self.recent[place] += (seen - self.recent[place]) * len(error) / _WATCHED_ROWS
         self._pass(rows, order, x)
         if self.recent[0] > max(_DRIFTED * usual, _ADAPTED * self.recent[1]):
-            labels = rows.targets_at(sample)
             self._carry_over(self.matcher(x.dtype, self.aligned), x, labels, usual)
 
     def _carry_over(self, old: Network, x: Tensor, labels: Tensor | None, usual: float) -> None:

@@ -1,6 +1,7 @@
 """One coordinate system for all rules: a linear map from the niche code, and a way back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -9,17 +10,29 @@ from torch.nn.functional import pad
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region
 from neurolcs.neural.conditions.subspaces import nearest_rows
-from neurolcs.neural.embedding.alignment import Goals, align
-from neurolcs.neural.embedding.neighbours import find_neighbours, neighbours_help
+from neurolcs.neural.embedding.alignment import Goals, Tether, align, by_column
+from neurolcs.neural.embedding.neighbours import (
+    Evidence,
+    errors_by_neighbours,
+    find_neighbours,
+    weigh_neighbours,
+)
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Pairs
 from neurolcs.neural.engine.population import GENERAL, TINY
 from neurolcs.storage import saved_as
 
-STEPS, STEP_SIZE = 110, 0.3
-_WORTH_KEEPING = 0.85  # of PCA's round-trip error, on rows that the rules have learnt
+LayoutName = Literal["pca", "tethered", "neighbours", "labels", "frame"]
+STEPS, STEP_SIZE = 110, 0.3  #: of the alignment: more steps are slower, and a little tighter
 _FEWEST_ROWS = 32  # to look for neighbours among
+# What neighbours' error must fall to, as a share of their error in PCA's coordinates. A free layout
+# is itself noisy, so it needs more evidence where the rows or the columns are few.
+_SOME_GAIN, _CLEAR_GAIN, _GREAT_GAIN = 0.98, 0.9, 0.65
+_MOST_UNEXPLAINED = 0.5  # of the hidden columns' variance; beyond it, neighbours are mostly noise
+_WORST_COLUMN = 1.6  # times PCA's error, that a free layout may cost any one column
+_WORTH_KEEPING = 0.85  # of PCA's round-trip error, on rows that the rules have learnt
+_ALIKE = 10  # axes are turned together if their variances are within this factor
 
 
 @dataclass
@@ -30,6 +43,7 @@ class Embedding:
     anchors: Tensor = saved_as("anchors")  #: (M, H) where each rule's centre lies in the embedding
     #: (M, H, H) from an offset from that anchor back to the rule's code
     returns: Tensor = saved_as("returns")
+    name: LayoutName = "pca"
 
     @property
     def is_linear(self) -> bool:
@@ -41,30 +55,78 @@ class Embedding:
         return cls(pad(identity, (0, 0, 0, 1))[None], 0 * identity[:1], identity[None])
 
     @classmethod
-    def fit(cls, network: Network, x: Tensor, labels: Tensor | None, draws: Draws) -> "Embedding":
-        """Align the rules on the sample `x`, (B, I), or keep to PCA if neighbours tell no more."""
-        region, pca = network.region, cls.pca(network.region)
-        useful = len(x) >= _FEWEST_ROWS and neighbours_help(x, network.n_hidden, draws)
-        neighbours = find_neighbours(x, draws) if useful and network.n_rules > 1 else None
-        if neighbours is None and labels is None:
+    def fit(
+        cls, network: Network, x: Tensor, owners: Tensor, labels: Tensor | None, draws: Draws
+    ) -> "Embedding":
+        """Lay out the sample `x`, (B, D), departing from PCA as far as the evidence allows.
+
+        `owners`, (D,), has the table's column behind each input.
+        """
+        pca, evidence = cls.pca(network.region), Evidence(1.0, 1.0)
+        if len(x) >= _FEWEST_ROWS and network.n_rules > 1:
+            evidence = weigh_neighbours(x, owners, network.n_hidden, draws)
+        if labels is None and evidence.over_pca >= _SOME_GAIN:
             return pca
-        # Start as PCA. Neighbours then move each rule's own map; labels alone mostly move the
-        # general rule's, as niches mean little where neighbours do.
-        scale = 2 * (region.spread[GENERAL, 0] + TINY).rsqrt()
-        maps = torch.cat([region.axes, region.centre[:, None]], 1) @ (
-            region.axes[GENERAL].T * scale
-        )
-        step_size = STEP_SIZE * _step_sizes(network)
-        idle = slice(GENERAL + 1, None) if neighbours is None else GENERAL
+        code, ample = NicheCode.of(network, x), len(x) >= 1000
+        if labels is not None:
+            helpful = evidence.over_pca < (_CLEAR_GAIN if ample else _GREAT_GAIN)
+            neighbours = find_neighbours(x, draws) if helpful else None
+            return cls._free(network, code, Goals(neighbours, labels), draws)
+
+        neighbours, pca_loss = find_neighbours(x, draws), pca._loss(network, x)
+        ample = ample and x.shape[1] > 4 * network.n_hidden
+        clear = evidence.over_pca < (_CLEAR_GAIN if ample else _GREAT_GAIN)
+        if clear and evidence.over_variance < _MOST_UNEXPLAINED:
+            free = cls._free(network, code, Goals(neighbours), draws)
+            worst = _worst_column(code.times(free.maps), code.code[:, -1], x, owners)
+            if worst < _WORST_COLUMN and free._loss(network, x) < _WORTH_KEEPING * pca_loss:
+                return free
+        tethered = cls._tethered(network, code, x, owners, neighbours, draws)
+        return tethered if tethered._loss(network, x) < pca_loss else pca
+
+    @classmethod
+    def _free(cls, network: Network, code: NicheCode, goals: Goals, draws: Draws) -> "Embedding":
+        """Start as PCA. Neighbours then move each rule's own map; labels alone mostly move the
+        general rule's, as niches mean little where neighbours do."""
+        region, alone = network.region, goals.neighbours is None
+        axes = region.axes[GENERAL].T * 2 * (region.spread[GENERAL, 0] + TINY).rsqrt()
+        maps = torch.cat([region.axes, region.centre[:, None]], 1) @ axes
+        step_size, idle = _step_sizes(network), slice(GENERAL + 1, None) if alone else GENERAL
         maps[idle] = 0
-        step_size[idle] *= 0.002 if neighbours is None else 0.0
-        embedding = cls(maps, 0 * maps[:, -1], 0 * maps[:, :-1])
-        code = NicheCode.of(network, x)
-        align(maps, step_size, code, Goals(neighbours, labels), STEPS, draws)
-        embedding._fit_way_back(network, code)
-        if labels is None and embedding._loss(network, x) > _WORTH_KEEPING * pca._loss(network, x):
-            return pca  # as on heavy tails, which a layout of neighbours squeezes
-        return embedding
+        step_size[idle] *= 0.002 if alone else 0.0
+        align(maps, step_size, code, goals, STEPS, draws)
+        name: LayoutName = "neighbours" if goals.labels is None else "labels"
+        free = cls(maps, 0 * maps[:, -1], 0 * maps[:, :-1], name)
+        free._fit_way_back(network, code)
+        return free
+
+    @classmethod
+    def _tethered(
+        cls,
+        network: Network,
+        code: NicheCode,
+        x: Tensor,
+        owners: Tensor,
+        neighbours: Tensor,
+        draws: Draws,
+    ) -> "Embedding":
+        """The general rule gives PCA, and the others add what draws neighbours together."""
+        region, scores = network.region, code.code[:, -1]
+        axes, spread = region.axes[GENERAL], region.spread[GENERAL]
+        scale, turn = 2 * (spread.mean() + TINY).rsqrt(), _towards_columns(axes, spread)
+        maps = x.new_zeros(network.n_rules, network.n_hidden + 1, network.n_hidden)
+        maps[GENERAL, :-1] = scale * turn
+        loadings = turn.T @ axes / scale
+        residuals = (x - region.centre[GENERAL] - scores @ axes).square().mean(0)
+        tether, places = Tether(loadings, residuals, owners), scores @ maps[GENERAL, :-1]
+        step_size = _step_sizes(network)
+        step_size[GENERAL] = 0
+        goals = Goals(neighbours, places=places, tether=tether)
+        align(maps, step_size, code, goals, STEPS // 2, draws)
+        maps[GENERAL + 1 :] /= tether.strain(code.times(maps) - places).amax().clamp_min(1).sqrt()
+        tethered = cls(maps, 0 * maps[:, -1], loadings @ region.axes.mT, "tethered")
+        tethered._fit_way_back(network, code)
+        return tethered
 
     def embed(self, network: Network, x: Tensor) -> Tensor:
         """(B, H) from (B, I)."""
@@ -97,15 +159,16 @@ class Embedding:
         linear, offset = turn @ maps[:, :-1], maps[:, -1:] + moved @ maps[:, :-1]
         if self.is_linear:  # the nearest rotation, so that it stays PCA
             left, _, right = torch.linalg.svd(linear)
-            return Embedding(torch.cat([left @ right, offset], 1), offset[:, 0], (left @ right).mT)
+            maps = torch.cat([left @ right, offset], 1)
+            return replace(self, maps=maps, anchors=offset[:, 0], returns=(left @ right).mT)
         returns = self.returns[origin] @ turn.mT
-        return Embedding(torch.cat([linear, offset], 1), self.anchors[origin], returns)
+        return Embedding(torch.cat([linear, offset], 1), self.anchors[origin], returns, self.name)
 
     def refine(self, network: Network, x: Tensor, goals: Goals, draws: Draws) -> None:
         """Adjust the maps to the rows `x` while they keep to `goals.places`."""
         goals.neighbours = find_neighbours(x, draws)
         code = NicheCode.of(network, x)
-        step_size = STEP_SIZE * _step_sizes(network)
+        step_size = _step_sizes(network)
         step_size[GENERAL] = 0  # it would move the rows that this batch does not show
         align(self.maps, step_size, code, goals, STEPS // 2, draws)
         self._fit_way_back(network, code)
@@ -129,6 +192,37 @@ class Embedding:
 def _step_sizes(network: Network) -> Tensor:
     """(N, H + 1): a code's weights step in units of its niche's radius."""
     region = network.region
-    return pad(
+    return STEP_SIZE * pad(
         (0.5 / region.radius(network.rules))[:, None].expand_as(region.spread), (0, 1), value=1.0
     )
+
+
+def _worst_column(points: Tensor, pca_points: Tensor, x: Tensor, owners: Tensor) -> float:
+    """The most that any column loses, when it is read from neighbours in a layout and not PCA.
+
+    A layout can spend its few dimensions on combinations of categories, and lose a measurement.
+    """
+    own, pca = (by_column(errors_by_neighbours(z, x, 10), owners) for z in (points, pca_points))
+    return float((own / (pca + 0.01 * by_column(x.var(0), owners).mean())).max())
+
+
+def _towards_columns(axes: Tensor, spread: Tensor) -> Tensor:
+    """(H, H): Kaiser's varimax rotation, after which each axis follows a few columns.
+
+    No distance changes, but trees, which split along axes, gain. An axis is never mixed with a
+    much longer one, which would hide it from them.
+    """
+    variances, blocks, start = spread.tolist(), [], 0
+    while start < len(variances):
+        end = start + max(1, sum(v * _ALIKE >= variances[start] for v in variances[start:]))
+        loadings = axes[start:end].T.cpu()
+        turn = torch.eye(end - start, dtype=loadings.dtype)
+        for _ in range(30):
+            turned = loadings @ turn
+            left, _, right = torch.linalg.svd(
+                loadings.T @ (turned**3 - turned * (turned**2).mean(0))
+            )
+            turn = left @ right
+        blocks.append(turn)
+        start = end
+    return torch.block_diag(*blocks).to(axes.device)

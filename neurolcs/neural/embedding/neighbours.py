@@ -1,4 +1,6 @@
-"""The neighbours of a sample's rows, and whether they mean anything."""
+"""The neighbours of a sample's rows, and what they know that PCA's coordinates don't."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -7,9 +9,16 @@ from neurolcs.neural.conditions.subspaces import nearest_rows, principal_axes
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import blend
 
-NEIGHBOURS = 14
-_SEARCH_DIMENSIONS = 48
-_TRIAL_ROWS, _FOLDS = 1500, 5
+NEIGHBOURS = 14  #: more make a layout smoother and coarser
+_SEARCH_DIMENSIONS = 48  # more would mostly add noise to the distances
+_TRIAL_ROWS, _ASKED_ROWS, _FOLDS = 1500, 500, 5
+
+
+class Evidence(NamedTuple):
+    """The error of predicting hidden columns from a row's neighbours in the other columns."""
+
+    over_pca: float  #: as a share of the error with neighbours in PCA's coordinates
+    over_variance: float
 
 
 def find_neighbours(x: Tensor, draws: Draws) -> Tensor:
@@ -20,28 +29,30 @@ def find_neighbours(x: Tensor, draws: Draws) -> Tensor:
     return nearest_rows(x, x, count + 1)[:, 1:].contiguous()
 
 
-def neighbours_help(x: Tensor, n_hidden: int, draws: Draws) -> bool:
-    """Whether neighbours hold clearly more than PCA's first `n_hidden` coordinates keep.
+def weigh_neighbours(x: Tensor, owners: Tensor, n_hidden: int, draws: Draws) -> Evidence:
+    """Hidden columns stand in for a downstream task. Noise makes rows near, but predicts nothing.
 
-    Hidden columns stand in for a downstream task: each is predicted from a row's neighbours,
-    found on the other columns. Noise makes rows look near, but predicts nothing.
+    `owners`, (D,), has the column behind each input, so that a category is hidden whole.
     """
-    x = x[:_TRIAL_ROWS]
-    n_inputs = x.shape[1]
-    if n_inputs - n_inputs // _FOLDS <= n_hidden or n_hidden >= _SEARCH_DIMENSIONS:
-        return False
-    # On few rows a learnt layout is itself noisy, so it takes more evidence.
-    trials, clear_gain = (3, 0.9) if len(x) >= 1000 else (_FOLDS, 0.65)
-    order, errors = draws.permutation(n_inputs), x.new_zeros(2)
-    for trial in range(min(trials, n_inputs)):
-        hidden = order % _FOLDS == trial
-        truth = x[:, hidden].contiguous()
-        scores = _leading_scores(x[:, ~hidden], _SEARCH_DIMENSIONS, draws)
+    x, n_columns = x[:_TRIAL_ROWS], int(owners.max()) + 1
+    if min(n_columns, x.shape[1] - n_hidden + 1) < 2 or n_hidden >= _SEARCH_DIMENSIONS:
+        return Evidence(1.0, 1.0)
+    fold, errors = (draws.permutation(n_columns) % _FOLDS)[owners], x.new_zeros(2)
+    for trial in range(min(_FOLDS, n_columns)):
+        truth = x[:, fold == trial].contiguous()
+        scores = _leading_scores(x[:, fold != trial], _SEARCH_DIMENSIONS, draws)
         for place, seen in enumerate((scores, scores[:, :n_hidden])):
-            near = nearest_rows(seen[:500], seen, 6)[:, 1:].contiguous()
-            guess = blend(truth, near, torch.full_like(near, 0.2, dtype=x.dtype))
-            errors[place] += (guess - truth[:500]).square().sum()
-    return bool(errors[0] < clear_gain * errors[1])
+            errors[place] += errors_by_neighbours(seen, truth, 5).sum()
+    error, with_pca = (errors + 1e-9).tolist()
+    return Evidence(error / with_pca, error / (float(x[:_ASKED_ROWS].var(0).sum()) + 1e-9))
+
+
+def errors_by_neighbours(points: Tensor, truth: Tensor, count: int) -> Tensor:
+    """(D,): the mean squared error of guessing rows of `truth` from their neighbours' rows."""
+    points = points - points.mean(0)
+    near = nearest_rows(points[:_ASKED_ROWS], points, count + 1)[:, 1:].contiguous()
+    guess = blend(truth, near, torch.full_like(near, 1 / count, dtype=truth.dtype))
+    return (guess - truth[:_ASKED_ROWS]).square().mean(0)
 
 
 def _leading_scores(x: Tensor, count: int, draws: Draws) -> Tensor:

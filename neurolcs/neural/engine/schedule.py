@@ -10,6 +10,7 @@ from torch import Tensor
 
 from neurolcs.neural.devices import sizing
 from neurolcs.neural.devices.cuda_graph import GraphedStep, Step
+from neurolcs.neural.engine import operators
 from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
@@ -46,15 +47,28 @@ def split(n_rows: int, settings: Settings, draws: Draws) -> tuple[Tensor, int]:
     return draws.permutation(n_rows), held
 
 
+def _hold_out_rare_rows(order: Tensor, held: int, weights: Tensor) -> Tensor:
+    """`order`, ending in `held` rows of no more than the usual weight, as unseen rows would be."""
+    rare = weights[order] <= weights.median()
+    chosen = rare & (rare.flip(0).cumsum(0).flip(0) <= held)
+    return torch.cat([order[~chosen], order[chosen]])
+
+
 class Schedule:
-    """Splits `rows`, and trains on them one round at a time. Draws restart at every round."""
+    """Splits the distinct `rows`, and trains on them by rounds. Draws restart at every round."""
 
     def __init__(self, rows: Rows, settings: Settings, draws: Draws, stream: bool = False) -> None:
-        self.rows, self.settings, self.draws = rows, settings, draws
+        self.rows, self.settings, self.draws = (rows := rows.distinct()), settings, draws
         n_rows, n_inputs = len(rows), rows.n_columns
         self.n_expected = max(n_rows, sizing.SMALL_TABLE) if stream else n_rows  # more are to come
         self.order, held = split(n_rows, settings, draws)
-        self.horizon = round_rows = min(self.n_expected - held, ROUND_ROWS)
+        self.copies: Tensor | None = None  #: how often a pass meets each row of `order`
+        round_rows = self.n_expected - held
+        if rows.weights is not None:
+            self.order = _hold_out_rare_rows(self.order, held, rows.weights)
+            self.copies = rows.weights[self.order] / rows.weights.min()
+            round_rows += int(self.copies[: n_rows - held].sum()) - (n_rows - held)
+        self.horizon = round_rows = min(round_rows, ROUND_ROWS)
         self.batch = min(
             sizing.batch_size(round_rows // 4, n_inputs, settings, draws.device), round_rows
         )
@@ -80,10 +94,7 @@ class Schedule:
         context, settling = learner.context, self._has_converged(learner, stage)
         stage.settled += settling
         n_rows = len(self.rows) if settling else self.n_training
-        if n_rows <= ROUND_ROWS:
-            positions = self.draws.permutation(n_rows)
-        else:
-            positions = self.draws.integers(n_rows, ROUND_ROWS)
+        positions = self._draw_round(n_rows)
         whole = len(positions) // self.batch * self.batch
         index = self.order[positions[: min(whole, self._allowance(learner))]]
         longest = max(n_rows, context.horizon)
@@ -128,8 +139,22 @@ class Schedule:
         x = self.rows.take(self.sample)
         if self.rows.has_missing:
             x = learner.matcher().complete(x)
-        learner.settle(x, None)
+        learner.settle(x, None if self.copies is None else self.copies[: len(x)].float())
         return x
+
+    def _draw_round(self, n_rows: int) -> Tensor:
+        """Places among the first `n_rows` of `order`: one pass, or a sample of a longer one."""
+        if self.copies is None:
+            whole = n_rows <= ROUND_ROWS
+            return (
+                self.draws.permutation(n_rows) if whole else self.draws.integers(n_rows, ROUND_ROWS)
+            )
+        # Systematic sampling gives each row its share of the places, to within one.
+        copies = self.copies[:n_rows].double()
+        count = min(round(float(copies.sum())), ROUND_ROWS)
+        shuffle = self.draws.permutation(count)
+        spins = (shuffle + self.draws.uniform(1).double()) / count
+        return operators.roulette(copies, spins)
 
     def _step(self, learner: AnyLearner, settling: bool) -> Step:
         if settling not in self._steps:

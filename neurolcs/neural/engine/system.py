@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Generic, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,6 +37,8 @@ class Engine(Generic[C, B]):
         self.learner, self.stage = learner, stage
         self.capacity = len(learner.rules)  #: the population's size before any were shed
         self._totals = learner.rules.error.new_zeros(len(COUNTS))  # since they were last read
+        #: if the fit's table repeated rows, a bit for each row that it held out
+        self._held_out: Tensor | None = None
         self._schedule: Schedule | None = None  # handed from `begin` to the first call
         self._matchers: dict[tuple[torch.dtype, bool], Any] = {}
 
@@ -97,7 +100,15 @@ class Engine(Generic[C, B]):
         system = cls(schedule.start(cls.kind), None if stream else Stage())
         system._totals[-1:] += system.capacity  # every first rule counts as a cover
         system._schedule = schedule
+        if rows.first_copy is not None and not stream:
+            first_copies = np.unique(rows.first_copy)[
+                schedule.order[schedule.n_training :].cpu().numpy()
+            ]
+            system._held_out = torch.from_numpy(np.packbits(np.isin(rows.first_copy, first_copies)))
         return system
+
+    def expect_more(self) -> None:
+        """Nothing here is fixed by the first rows."""
 
     def configure(self, settings: Settings) -> None:
         self.learner.context.settings, self.stage = settings, None
@@ -127,6 +138,10 @@ class Engine(Generic[C, B]):
         yield
 
     def held_out_rows(self, n_rows: int) -> Tensor:
+        if self._held_out is not None:
+            return torch.from_numpy(np.unpackbits(self._held_out.cpu().numpy())[:n_rows]).nonzero()[
+                :, 0
+            ]
         order, held = split(n_rows, self.settings, Draws(self.draws.seed, self.draws.device))
         return order[n_rows - held :]
 
@@ -167,7 +182,8 @@ class Engine(Generic[C, B]):
             "capacity": self.capacity,
             "stage": self.stage and to_saved(self.stage),
         }
-        return state, to_saved(self.rules, "rules") | to_saved(self.learner.context, "learner")
+        tensors = to_saved(self.rules, "rules") | to_saved(self.learner.context, "learner")
+        return state, tensors | ({} if self._held_out is None else {"held_out": self._held_out})
 
     @classmethod
     def restore(
@@ -179,17 +195,18 @@ class Engine(Generic[C, B]):
         )
         stage = state["stage"] and from_saved(Stage, state["stage"])
         system = cls(Learner(cls.kind.restore(tensors, "rules"), context), stage)
-        system.capacity = state["capacity"]
+        system.capacity, system._held_out = state["capacity"], tensors.get("held_out")
         return system
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_matchers": {}}
 
     def _shuffle(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        """The indices of `rows` in random order, and as many of the first as make a sample."""
+        """The indices of `rows` in random order, and a sample of distinct ones."""
         self.draws.restart(3, self.steps)
         order = self.draws.permutation(len(rows))
-        return order, order[: sizing.sample_size(rows.n_columns, self.settings.n_components)]
+        size = sizing.sample_size(rows.n_columns, self.settings.n_components)
+        return order, rows.without_repeats(order)[:size]
 
     def _finish(self, schedule: Schedule) -> Tensor:
         """End a fit, or a stream's first call. Returns the schedule's sample, completed."""

@@ -1,8 +1,8 @@
 """A table's rows, handed to a learner one scaled batch at a time."""
 
+import copy
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -11,107 +11,129 @@ from scipy.sparse import issparse
 from torch import Tensor
 
 from neurolcs.neural.engine.niches import Batch
-from neurolcs.neural.inputs.scaling import Floats, Scaling
-from neurolcs.resources import free_memory, require_memory
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.matrix import BLOCK_CELLS, Matrix
+from neurolcs.resources import free_memory
 
-LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
-_BLOCK = 2**19  # cells made dense at once
 _CPU_RESIDENT = 2**28  # bytes; a larger table is scaled batch by batch
 
 
-class Table:
-    """An array, a memory map or a CSR matrix, read as fresh C-ordered float64 blocks."""
-
-    def __init__(self, data: Any, names: Sequence[str] | None = None) -> None:
-        self.data, self.names = data, names
-        self.n_rows, self.n_columns = data.shape
-
-    def read(self, index: Any) -> Floats:
-        block = self.data[index]
-        return np.array(block.toarray() if issparse(block) else block, np.float64, order="C")
-
-    def blocks(self, *, allow_missing: bool = True) -> Iterator[Floats]:
-        """Every row in order. Raises a ValueError at a value that can't be learnt from."""
-        size = max(1, min(_BLOCK // self.n_columns, 8192))
-        for start in range(0, self.n_rows, size):
-            block = self.read(slice(start, start + size))
-            if not (block.min() >= -LARGEST and block.max() <= LARGEST):  # NaN comes here too
-                bad = np.abs(block) > LARGEST if allow_missing else ~(np.abs(block) <= LARGEST)
-                for row, column in np.argwhere(bad)[:1]:
-                    raise ValueError(self._complaint(block[row, column], start + row, column))
-            yield block
-
-    def _complaint(self, value: float, row: int, column: int) -> str:
-        place = f"column {column if self.names is None else repr(self.names[column])}, row {row}"
-        if np.isnan(value):
-            return f"NaN in {place}: this model takes no missing values"
-        what = "infinity" if np.isinf(value) else f"{value:g}"
-        return f"{what} in {place}: values must lie within ±{LARGEST:g}"
-
-
 class Rows:
-    """Scaled float32 batches of `table` on `device`, which holds them all if it easily can."""
+    """Scaled float32 batches of `matrix` on `device`, which holds them all if it easily can.
+
+    `targets` are (n,) labels, or (n, O) outputs to predict.
+    """
 
     def __init__(
         self,
-        table: Table,
+        matrix: Matrix,
         scaling: Scaling,
         device: torch.device,
-        has_missing: bool,
         targets: NDArray[Any] | None = None,
     ) -> None:
-        self.table, self.scaling, self.device = table, scaling, device
-        self.has_missing = has_missing
-        self.n_columns = table.n_columns if scaling.basis is None else len(scaling.basis)
+        self.matrix, self.scaling, self.device = matrix, scaling, device
+        self.n_columns, self.has_missing = scaling.n_inputs, False
         self.targets = None if targets is None else torch.tensor(targets).to(device)
+        self.weights: Tensor | None = None  #: (n,) each row's copies, in a view of distinct rows
+        self._places: Tensor | None = None  # (n,) where that view's rows are in `matrix`
         self._resident: Tensor | None = None
         room = free_memory(device) / 3 if device.type == "cuda" else _CPU_RESIDENT
-        if 4 * table.n_rows * table.n_columns <= room and not issparse(table.data):
-            self._resident = torch.empty(
-                table.n_rows, self.n_columns, dtype=torch.float32, device=device
-            )
-            start = 0
-            for block in table.blocks():
-                self._resident[start : start + len(block)] = self._scale(block)
-                start += len(block)
+        if 4 * matrix.n_rows * len(scaling.owners) <= room and not issparse(matrix.data):
+            shape = matrix.n_rows, self.n_columns
+            self._resident = torch.empty(shape, dtype=torch.float32, device=device)
+        hashes, start = np.empty(matrix.n_rows, np.uint64), 0
+        for block in matrix.blocks():
+            part = slice(start, start := start + len(block))
+            x = scaling.apply(torch.from_numpy(block)).float()
+            self.has_missing = self.has_missing or bool(x.sum().isnan())
+            hashes[part] = row_hashes(x)
+            if self._resident is not None:
+                self._resident[part] = x.to(device)
+        #: (n,) for each row, the place of its first copy; None if no row is repeated
+        self.first_copy = first_copies(hashes)
 
     def __len__(self) -> int:
-        return int(self.table.n_rows)
+        return int(self.matrix.n_rows if self._places is None else len(self._places))
+
+    def distinct(self) -> Self:
+        """One copy of each row, weighted by its number of copies, with their mean or usual target.
+
+        Copies would otherwise be each other's neighbours, and be held out beside their twins.
+        """
+        if self.first_copy is None:
+            return self
+        places, group, counts = np.unique(self.first_copy, return_inverse=True, return_counts=True)
+        view = copy.copy(self)
+        view.first_copy, view._places = None, torch.from_numpy(places).to(self.device)
+        view.weights = torch.from_numpy(counts).to(self.device)
+        if self.targets is not None:
+            view.targets = _merged(self.targets.cpu(), group, counts).to(self.device)
+        return view
+
+    def labelled(self, labels: NDArray[np.float64]) -> Self:
+        """The same rows with other labels."""
+        view = copy.copy(self)
+        view.targets = torch.tensor(labels).to(self.device)
+        return view
 
     def take(self, index: Tensor) -> Tensor:
-        """(B, I): the rows at `index`, (B,), with NaN for missing values."""
+        """(B, D): the rows at `index`, (B,), with NaN for missing values."""
+        index = index if self._places is None else self._places[index]
         if self._resident is not None:
             return self._resident.index_select(0, index)
-        parts = index.cpu().split(max(1, _BLOCK // self.table.n_columns))
-        return torch.cat([self._scale(self.table.read(part.numpy())) for part in parts])
+        parts = index.cpu().split(max(1, BLOCK_CELLS // self.matrix.n_columns))
+        blocks = (torch.from_numpy(self.matrix.read(part.numpy())) for part in parts)
+        return torch.cat([self.scaling.apply(block).float().to(self.device) for block in blocks])
 
     def batch(self, index: Tensor) -> Batch:
-        """The rows at `index`, with their targets if those are rows of outputs, not labels."""
+        """The rows at `index`, with their targets if those are outputs, not labels."""
         x, targets = self.take(index), self.targets
         return Batch(x, x[:, :0] if targets is None or targets.ndim == 1 else targets[index])
-
-    def checksum(self) -> int:
-        """Of the targets, and of rows spread evenly through the table."""
-        count = min(len(self), max(1, 16 * _BLOCK // self.table.n_columns))
-        rows = self.table.read(np.linspace(0, len(self) - 1, count, dtype=int))
-        targets = b"" if self.targets is None else self.targets.cpu().numpy().tobytes()
-        return zlib.crc32(rows.data, zlib.crc32(targets, len(self)))
 
     def targets_at(self, index: Tensor) -> Tensor | None:
         return None if self.targets is None else self.targets[index]
 
-    def _scale(self, block: Floats) -> Tensor:
-        return torch.from_numpy(self.scaling.apply(block)).float().to(self.device)
+    def without_repeats(self, index: Tensor) -> Tensor:
+        """`index`, less the rows that repeat an earlier row of the table."""
+        if self.first_copy is None:
+            return index
+        return index[torch.from_numpy(self.first_copy).to(self.device)[index] == index]
+
+    def checksum(self) -> int:
+        """Of the targets, and of rows spread evenly through the table."""
+        count = min(len(self), max(1, 16 * BLOCK_CELLS // self.matrix.n_columns))
+        rows = self.matrix.read(np.linspace(0, len(self) - 1, count, dtype=int))
+        targets = b"" if self.targets is None else self.targets.cpu().numpy().tobytes()
+        return zlib.crc32(rows.data, zlib.crc32(targets, len(self)))
 
 
-def gather(blocks: Iterable[NDArray[Any]], n_rows: int) -> NDArray[Any]:
-    """The `n_rows` rows of `blocks` as one array, without holding them twice."""
-    result, start = np.empty(0), 0
-    for block in blocks:
-        if start == 0:
-            size, cpu = n_rows * block[:1].nbytes, torch.device("cpu")
-            require_memory(size, "the result", "pass fewer rows at a time", cpu)
-            result = np.empty((n_rows, *block.shape[1:]), block.dtype)
-        result[start : start + len(block)] = block
-        start += len(block)
-    return result
+def row_hashes(x: Tensor) -> NDArray[np.uint64]:
+    """(B,): a 64-bit hash of each float32 row, as a random linear form of its cells' bits."""
+    bits = (x.nan_to_num(torch.inf) + 0.0).cpu().numpy().view(np.uint32)  # -0.0 becomes 0.0
+    factors = np.random.default_rng(0).integers(2**64, size=x.shape[1], dtype=np.uint64)
+    return np.einsum("ij,j->i", bits ^ (bits >> 16), factors | 1)
+
+
+def first_copies(hashes: NDArray[np.uint64]) -> NDArray[np.intp] | None:
+    ordered = np.sort(hashes)
+    if (ordered[1:] != ordered[:-1]).all():
+        return None
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
+    return first[group]
+
+
+def _merged(targets: Tensor, group: NDArray[np.intp], counts: NDArray[np.intp]) -> Tensor:
+    """Each group's mean outputs, which least squares can't tell from its rows; or usual label."""
+    if targets.ndim > 1:
+        sums = torch.zeros(len(counts), targets.shape[1], dtype=torch.float64)
+        sums.index_add_(0, torch.from_numpy(group), targets.double())
+        return (sums / torch.from_numpy(counts)[:, None]).to(targets.dtype)
+    labels, usual = targets.numpy(), np.full(len(counts), np.nan)
+    known = ~np.isnan(labels)
+    values, label = np.unique(labels[known], return_inverse=True)
+    pairs, votes = np.unique(group[known] * len(values) + label, return_counts=True)
+    # Later writes win, so the commonest label goes last. Chance settles a tie.
+    pairs = pairs[np.lexsort((np.random.default_rng(0).random(len(votes)), votes))]
+    owner, label = np.divmod(pairs, max(len(values), 1))
+    usual[owner] = values[label]
+    return torch.from_numpy(usual)

@@ -11,7 +11,7 @@ from neurolcs.neural.bodies.linear import LINEAR_RULES, Regions
 from neurolcs.neural.conditions import subspaces
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region
-from neurolcs.neural.embedding.layout import Embedding
+from neurolcs.neural.embedding.layout import Embedding, LayoutName
 from neurolcs.neural.embedding.niche_code import BLOCKS, NicheCode
 from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
@@ -49,16 +49,17 @@ class PaperAutoencoder:
     takes_gaps: ClassVar[bool] = False
     covers_first_rows: ClassVar[bool] = False
     n_general: ClassVar[int] = 0
-    is_validating = is_pca = False
+    is_validating = False
+    layout: LayoutName = "frame"
     held_out_error = None
 
     def __init__(
         self, rules: SigmoidRules, frame: Regions, settings: Settings, draws: Draws
     ) -> None:
         self.rules, self.frame, self.settings, self.draws = rules, frame, settings, draws
-        self.layout = Layout(frame.condition.centre.shape[1], settings.n_components)
+        self.genome = Layout(frame.condition.centre.shape[1], settings.n_components)
         self.embedding = Embedding.pca(frame.condition)
-        self.steps, self.n_outputs = 0, self.layout.n_inputs
+        self.steps, self.n_outputs = 0, self.genome.n_inputs
         self.is_fitting = False
         self._totals = torch.zeros(len(COUNTS), dtype=torch.float64, device=draws.device)
 
@@ -111,29 +112,33 @@ class PaperAutoencoder:
     def held_out_rows(self, n_rows: int) -> Tensor:
         return torch.empty(0, dtype=torch.int64)
 
-    def realign(self, rows: Rows) -> None:
+    def realigned(self, rows: Rows) -> Self:
         """The frame follows the rows by itself."""
+        return self
 
     def niche_models(self) -> None:
         return None
 
-    def typicality(self, x: Tensor) -> Tensor:
-        return -self.best(x).error[:, 0].log()
+    def expect_more(self) -> None:
+        """Its first rules are random."""
+
+    def oddness(self, x: Tensor) -> Tensor:
+        return self.best(x).error[:, 0]
 
     def complete(self, x: Tensor) -> Tensor:
         return x
 
     def match(self, x: Tensor) -> Tensor:
-        genes, layout = self.rules.genes.to(x.dtype), self.layout
+        genes, layout = self.rules.genes.to(x.dtype), self.genome
         return layout.sums(genes, layout.hidden(genes, x), slice(-1, None))[:, 0].T > 0
 
     def best(self, x: Tensor, k: int = 1) -> Niches:
         genes = self.rules.genes.to(x.dtype)
-        return Niches.by_blocks(lambda b: self.layout.rank(genes, b, k), x, self._block_rows())
+        return Niches.by_blocks(lambda b: self.genome.rank(genes, b, k), x, self._block_rows())
 
     def decode(self, rule: Tensor, code: Tensor) -> Tensor:
         genes = self.rules.genes[rule].to(code.dtype)
-        return self.layout.sums(genes, code[..., None])[:, :-1, 0].sigmoid()
+        return self.genome.sums(genes, code[..., None])[:, :-1, 0].sigmoid()
 
     def embed(self, x: Tensor) -> Tensor:
         best = self.best(x)
@@ -150,7 +155,7 @@ class PaperAutoencoder:
         return torch.ones_like(self.rules.error)
 
     def describe(self) -> dict[str, Tensor]:
-        widths = torch.full_like(self.rules.timestamp, self.layout.n_hidden)
+        widths = torch.full_like(self.rules.timestamp, self.genome.n_hidden)
         return self.rules.statistics() | {"n_hidden": widths}
 
     def read_totals(self) -> dict[str, float]:
@@ -178,7 +183,7 @@ class PaperAutoencoder:
         return model
 
     def _block_rows(self) -> int:
-        return max(8, 2**21 // (len(self.rules) * self.layout.n_inputs))
+        return max(8, 2**21 // (len(self.rules) * self.genome.n_inputs))
 
     def _move_frame(self, x: Tensor) -> None:
         frame, region = self.frame, self.frame.condition
@@ -196,7 +201,7 @@ def step_together(models: list[PaperAutoencoder], x: Tensor) -> None:
     """Step models with equal settings and step counts, each on its own rows of `x`, (R, T, I)."""
     first = models[0]
     rules = reduce(SigmoidRules.followed_by, [model.rules for model in models])
-    runs = PaperRuns(rules, first.layout, first.settings, [m.draws for m in models], first.steps)
+    runs = PaperRuns(rules, first.genome, first.settings, [m.draws for m in models], first.steps)
     runs.learn(x)
     places = torch.arange(len(rules), device=x.device).view(len(models), -1)
     for model, own, rows, totals in zip(models, places, x, runs.totals, strict=True):

@@ -1,0 +1,69 @@
+"""A stream's first rows, kept until they are enough to fix its columns and their scale."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from neurolcs.data.frames import frame_bytes, frame_from_bytes
+from neurolcs.estimators.neural.header import Header
+
+STEADY_ROWS = 300  #: more would judge rare levels better, and keep a stream unsteady for longer
+_FEWEST_ROWS = 32  # until then, every call restarts the model
+_GROWTH = 1.5  # of the rows between later restarts: less costs more time
+
+
+@dataclass(frozen=True)
+class EarlyRows:
+    rows: Any  #: a DataFrame, or an array of numbers
+    targets: NDArray[Any] | None
+    n_started: int  #: how many of them the model last started on
+
+    @classmethod
+    def of(cls, rows: Any, targets: NDArray[Any] | None) -> Self:
+        return cls(rows.copy(), None if targets is None else targets.copy(), len(rows))
+
+    def extended(self, rows: Any, targets: NDArray[Any] | None) -> Self:
+        if targets is not None:
+            earlier = np.full(len(self.rows), np.nan) if self.targets is None else self.targets
+            targets = np.concatenate([earlier, targets])
+        if isinstance(rows, pd.DataFrame):
+            rows = pd.concat([self.rows, rows], ignore_index=True)
+        else:
+            rows = np.concatenate([self.rows, rows])
+        return replace(self, rows=rows, targets=targets)
+
+    def calls_for_restart(self) -> bool:
+        count = len(self.rows)
+        return count <= _FEWEST_ROWS or count >= min(_GROWTH * self.n_started, STEADY_ROWS)
+
+    def restarted(self) -> Self | None:
+        """What is left to keep, once the model has started again on these rows."""
+        return replace(self, n_started=len(self.rows)) if len(self.rows) < STEADY_ROWS else None
+
+    def saved(self) -> dict[str, Tensor]:
+        arrays: dict[str, Any] = {"early.n_started": self.n_started}
+        if isinstance(self.rows, pd.DataFrame):
+            arrays["early.frame"] = np.frombuffer(frame_bytes(self.rows), np.uint8)
+        else:
+            arrays["early.rows"] = self.rows
+        if self.targets is not None:
+            arrays["early.targets"] = self.targets
+        return {name: torch.tensor(array) for name, array in arrays.items()}
+
+    @classmethod
+    def from_saved(cls, tensors: dict[str, Tensor], header: Header) -> Self | None:
+        if "early.n_started" not in tensors:
+            return None
+        if "early.frame" in tensors:
+            rows = frame_from_bytes(tensors["early.frame"].numpy().tobytes())
+        else:
+            rows = tensors["early.rows"].numpy()
+        if header.inputs is not None:
+            rows = pd.DataFrame(rows).set_axis(header.inputs, axis=1)
+        targets = tensors["early.targets"].numpy() if "early.targets" in tensors else None
+        return cls(rows, targets, int(tensors["early.n_started"]))

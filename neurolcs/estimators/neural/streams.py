@@ -1,0 +1,98 @@
+"""A DataLoader or an iterator of batches, gathered into one table in a temporary file."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_array
+from torch.utils.data import DataLoader, RandomSampler, SubsetRandomSampler, WeightedRandomSampler
+
+from neurolcs.data import names, spool
+from neurolcs.data.frames import is_frame
+from neurolcs.data.table import Table
+
+_ROW_KEYS = ("x", "data", "input", "inputs", "features", "image", "images", "pixel_values")
+_LABEL_KEYS = ("y", "label", "labels", "target", "targets", "class")
+_SHUFFLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+
+
+def as_array(values: Any) -> Any:
+    """A torch tensor as a NumPy array, and anything else as it is."""
+    if not isinstance(values, torch.Tensor):
+        return values
+    values = values.detach().cpu().to_dense()
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+
+
+def unstream(X: Any, y: Any, read_frames: Callable[[Iterable[Any]], Table]) -> tuple[Any, Any]:
+    """The rows of a stream, and its labels or else `y`. Any other `X` is returned as it is.
+
+    A batch is a table of rows, a (rows, labels) pair, or a dict.
+    """
+    if not isinstance(X, DataLoader | Iterator):
+        return X, y
+    labels: list[NDArray[Any]] = []
+
+    def batches() -> Iterator[Any]:
+        for batch in X:
+            rows, own = _rows_and_labels(batch)
+            labels.extend([] if own is None else [np.asarray(as_array(own))])
+            yield rows
+
+    rest = batches()
+    first = next(rest, None)
+    if is_frame(first):
+        table: Any = read_frames(chain([first], rest))
+    elif first is None or not len(table := spool.stacked(map(_dense_rows, chain([first], rest)))):
+        raise ValueError("X gave no rows; an iterator can be read only once")
+    if not labels:
+        if y is not None and isinstance(getattr(X, "sampler", None), _SHUFFLERS):
+            raise ValueError("X shuffles its rows, so y can't be matched: have X yield the labels")
+        return table, y
+    own = np.concatenate(labels)
+    if y is not None and not np.array_equal(np.ravel(as_array(y)), own.ravel()):
+        raise ValueError("X yields labels of its own, and y differs from them: pass only one")
+    return table, own
+
+
+def _rows_and_labels(batch: Any) -> tuple[Any, Any]:
+    if isinstance(batch, Mapping):
+        return _from_dict({key: as_array(value) for key, value in batch.items()})
+    if isinstance(batch, tuple | list) and batch:
+        labels = batch[1] if len(batch) > 1 else None
+        if isinstance(batch[0], Mapping):
+            return _rows_and_labels(batch[0])[0], labels
+        if is_frame(batch[0]) or np.ndim(as_array(batch[0])) > 1:
+            return batch[0], labels
+    return batch, None
+
+
+def _from_dict(batch: dict[Any, Any]) -> tuple[Any, Any]:
+    """One entry holds the rows, or each is a column. Labels go by a usual name."""
+    labelled = [key for key in batch if str(key).lower() in _LABEL_KEYS]
+    labels = batch.pop(labelled[0]) if len(labelled) == 1 else None
+    tables = [key for key, value in batch.items() if np.ndim(value) > 1]
+    if not tables:
+        return pd.DataFrame(batch), labels
+    chosen = [key for key in tables if str(key).lower() in _ROW_KEYS] or tables
+    if len(chosen) > 1:
+        raise ValueError(
+            f"a batch holds several tables ({names.listed(list(map(str, chosen)))}): "
+            "have X yield (rows, labels) pairs"
+        )
+    return batch[chosen[0]], labels
+
+
+def _dense_rows(batch: Any) -> NDArray[Any]:
+    options = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_2d": False}
+    rows = check_array(as_array(batch), True, allow_nd=True, **options)
+    rows = rows.astype(np.result_type(rows.dtype, np.float32), copy=False)
+    if rows.ndim < 2:
+        raise ValueError(f"a batch must be a table of rows; got one of shape {rows.shape}")
+    return rows.toarray() if issparse(rows) else rows.reshape(len(rows), math.prod(rows.shape[1:]))

@@ -1,0 +1,102 @@
+"""A table's numeric forms, read a block at a time, and what one pass over them tells."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from neurolcs.resources import require_memory
+
+Floats = NDArray[np.float64]
+LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
+BLOCK_CELLS = 2**19  #: made dense at once
+
+
+class Matrix:
+    """An array, a memory map or a CSR matrix, read as fresh C-ordered float64 blocks.
+
+    `n_levels` has each column's count of levels if it holds a category's places, and else 0.
+    """
+
+    def __init__(
+        self, data: Any, names: Sequence[str] | None = None, n_levels: Sequence[int] | None = None
+    ) -> None:
+        self.data, self.names = data, names
+        self.n_rows, self.n_columns = data.shape
+        self.n_levels = np.zeros(self.n_columns, int) if n_levels is None else np.array(n_levels)
+
+    def read(self, index: Any) -> Floats:
+        block = self.data[index]
+        return np.array(block.toarray() if issparse(block) else block, np.float64, order="C")
+
+    def spread_rows(self, count: int) -> Floats:
+        """Up to `count` rows from all over the table, the same ones every time."""
+        if count >= self.n_rows:
+            return self.read(slice(None))
+        return self.read(np.sort(np.random.default_rng(0).choice(self.n_rows, count, False)))
+
+    def blocks(self, *, allow_missing: bool = True) -> Iterator[Floats]:
+        """Every row in order. Raises a ValueError at a value that can't be learnt from."""
+        size = max(1, min(BLOCK_CELLS // self.n_columns, 8192))
+        for start in range(0, self.n_rows, size):
+            block = self.read(slice(start, start + size))
+            if not (block.min() >= -LARGEST and block.max() <= LARGEST):  # NaN comes here too
+                bad = np.abs(block) > LARGEST if allow_missing else ~(np.abs(block) <= LARGEST)
+                for row, column in np.argwhere(bad)[:1]:
+                    raise ValueError(self._complaint(block[row, column], start + row, column))
+            yield block
+
+    def _complaint(self, value: float, row: int, column: int) -> str:
+        place = f"column {column if self.names is None else repr(self.names[column])}, row {row}"
+        if np.isnan(value):
+            return f"NaN in {place}: this model takes no missing values"
+        what = "infinity" if np.isinf(value) else f"{value:g}"
+        return f"{what} in {place}: values must lie within ±{LARGEST:g}"
+
+
+class Statistics:
+    """Each column's count, range, mean and variance over its observed cells, from one pass."""
+
+    def __init__(self, blocks: Iterable[Floats], n_columns: int) -> None:
+        self.low, self.high = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
+        count, mean, scatter = np.zeros((3, n_columns))
+        self.is_binary = True  #: whether no column has more than two values
+        for block in blocks:
+            self.low = np.fmin(self.low, np.fmin.reduce(block))
+            self.high = np.fmax(self.high, np.fmax.reduce(block))
+            missing = np.isnan(block)
+            if self.is_binary:
+                self.is_binary = bool(((block == self.low) | (block == self.high) | missing).all())
+            seen = np.full(n_columns, len(block))
+            if gaps := bool(missing.any()):
+                seen -= missing.sum(0)
+                block[missing] = 0
+            block_mean = block.sum(0) / np.maximum(seen, 1)
+            block -= block_mean
+            if gaps:
+                block[missing] = 0
+            # Chan's formula for joining two groups' scatter, which loses no precision.
+            share, shift = seen / np.maximum(count + seen, 1), block_mean - mean
+            scatter += np.einsum("ij,ij->j", block, block) + shift**2 * count * share
+            mean += shift * share
+            count += seen
+        self.low[count == 0] = self.high[count == 0] = 0
+        self.count, self.varies = count, (self.high > self.low) & (scatter > 0)
+        self.mean = np.where(self.varies, mean, self.low)
+        self.variance = np.where(self.varies, scatter / np.maximum(count, 1), 0)
+
+
+def gather(blocks: Iterable[NDArray[Any]], n_rows: int) -> NDArray[Any]:
+    """The `n_rows` rows of `blocks` as one array, without holding them twice."""
+    result, start = np.empty(0), 0
+    for block in blocks:
+        if start == 0:
+            size, cpu = n_rows * block[:1].nbytes, torch.device("cpu")
+            require_memory(size, "the result", "pass fewer rows at a time", cpu)
+            result = np.empty((n_rows, *block.shape[1:]), block.dtype)
+        result[start : start + len(block)] = block
+        start += len(block)
+    return result
