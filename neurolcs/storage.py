@@ -84,7 +84,7 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
                     f"{path} has format version {header['format_version']}, and this neurolcs "
                     f"reads up to {FORMAT_VERSION}: upgrade neurolcs"
                 )
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         content = {key: header[key] for key in ("kind", "parameters", "state")}
         intact = header["checksum"] == _checksum(content, tensors)
     except (SafetensorError, json.JSONDecodeError) as error:
@@ -93,6 +93,7 @@ def read_model(path: str | os.PathLike[str]) -> ModelFile:
         raise ValueError(f"{path} is a safetensors file, but not a neurolcs model") from None
     if not intact:
         raise ValueError(f"{path} is damaged: its checksum does not match its contents")
+    tensors = {name: tensor.clone() for name, tensor in tensors.items()}  # off the mapped file
     try:
         for migrate in MIGRATIONS[header["format_version"] - 1 :]:
             migrate(content["kind"], content["parameters"], content["state"], tensors)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypeAlias, get_args
 
+from neurolcs.caching import FieldsOnly
 from neurolcs.data import names
 from neurolcs.data.levels import Level, LevelFinder
 
@@ -29,7 +30,7 @@ _SAVED_AS = {
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(FieldsOnly):
     """One column of a user's table.
 
     A cell's numeric form is a number's value, 0 or 1 for a flag, a category's place in `levels`

@@ -198,7 +198,7 @@ def test_a_stream_of_single_rows_learns_its_scale():
     model = make(3)
     for row in wine[:120]:
         model.partial_fit(row[None])
-    np.testing.assert_allclose(model.unit_, wine[:32].std(0))
+    np.testing.assert_allclose(model.unit_, wine[:108].std(0))
     assert model.n_steps_ == 120
     pca = make_pipeline(StandardScaler(), PCA(3)).fit(wine[:120])
     error = np.mean(((model.decode(*model.encode(wine[120:])) - wine[120:]) / wine.std(0)) ** 2)

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_array, validate_data
 
+from neurolcs.caching import FieldsOnly
 from neurolcs.data import frames, names
 from neurolcs.data.columns import Column, used
 from neurolcs.data.table import Table
@@ -18,7 +19,7 @@ from neurolcs.neural.inputs.matrix import Matrix
 
 
 @dataclass(frozen=True)
-class Header:
+class Header(FieldsOnly):
     """`columns` are all those of the fit's table, used or not.
 
     `inputs` are the labels of those that an array must have, in order: all of a frame's, and only

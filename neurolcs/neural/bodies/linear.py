@@ -27,6 +27,7 @@ from neurolcs.neural.engine.settings import Context, Settings
 Regions = Rules[Region, Any]
 _WORK = {"cpu": 2**21, "cuda": 2**23}  # multiplications that one row may cost
 _WORK_PER_RULE = 1000  # matching and ranking, beside a rule's weights
+_SCALING_NUMBERS = 16  # that a model holds for each column, beside its rules
 _FEWEST_RULES = 32  # that a small or very wide table still gets
 _FEWEST_KEPT = 16  # by shedding, so that the gates still cover the data
 _PATIENCE_WITH_TARGET, _PATIENCE_OFF_TARGET = 3, 15  # the price needs rounds to find its level
@@ -66,7 +67,9 @@ class LinearAutoencoder(Body):
         weights = (n_hidden + 1) * n_inputs
         numbers = weights + 3 * n_hidden + 8 + 2 * n_hidden * (n_hidden + 1)
         affordable = _WORK.get(device.type, _WORK["cpu"]) // (weights + _WORK_PER_RULE)
-        count = min((n_rows - 4) * n_inputs // numbers, max(affordable, _FEWEST_RULES))
+        count = min(
+            (n_rows - _SCALING_NUMBERS) * n_inputs // numbers, max(affordable, _FEWEST_RULES)
+        )
         return max(count, 1 if n_rows >= SMALL_TABLE else min(_FEWEST_RULES, n_rows))
 
     @classmethod

@@ -145,7 +145,12 @@ class Embedding:
         if not self.is_linear:  # a regression says nothing of points far outside its niche
             reach = 4 * network.region.spread[rule].sqrt().to(z.dtype)
             code = code.clamp(-reach, reach)
-        return network.decode(rule, code, share)
+        rows = network.decode(rule, code, share)
+        if self.name != "tethered":
+            return rows
+        # The general rule reads such a layout nearly as PCA would, and steadies the local guesses.
+        code = ((z - anchors[GENERAL]) @ returns[GENERAL])[:, None]
+        return rows.lerp(network.decode(0 * rule[:, :1] + GENERAL, code), 0.5)
 
     def follow(self, before: Region, after: Region) -> "Embedding":
         """The same coordinates for the rules `after`: each takes over the nearest old one's map."""

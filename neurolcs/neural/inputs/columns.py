@@ -11,6 +11,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from neurolcs.caching import FieldsOnly
 from neurolcs.storage import saved_as
 
 GAP_LEVEL = -2.0  #: in `Levels.place`, for the input that says a category's cell is missing
@@ -19,7 +20,7 @@ _SURPRISE = 9.0  # the squared distance of a value that has no unit: three devia
 
 
 @dataclass(frozen=True)
-class Tails:
+class Tails(FieldsOnly):
     """What is done about each column's extreme values. Rows of (2, I) are the low and high ends."""
 
     sentinels: Tensor = saved_as("sentinels")  #: (2, I) values that stand for a gap, or NaN
@@ -64,7 +65,7 @@ class Tails:
 
 
 @dataclass(frozen=True)
-class Levels:
+class Levels(FieldsOnly):
     """The L inputs that stand for levels, by column. A rare or unseen level sets none of them."""
 
     column: Tensor = saved_as("column")  #: (L,) int64
@@ -91,7 +92,7 @@ class Levels:
 
 
 @dataclass(frozen=True)
-class Scaling:
+class Scaling(FieldsOnly):
     """All tensors are on the CPU, in float64 unless they are flags or places."""
 
     offset: Tensor = saved_as("offset")  #: (I,), and 0 for a category
