@@ -39,16 +39,20 @@ class Split:
         return float(classifier.fit(train, self.y_train).score(test, self.y_test))
 
 
-def load_split(folder: Path, name: str) -> Split:
-    """The first 12,000 rows, scaled to [0, 1] by one minimum and maximum, split 80:20."""
+def load_dense(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The first 12,000 rows, scaled to [0, 1] by one minimum and maximum, and their classes."""
     if name == "digits":
         X, y = load_digits(return_X_y=True)
     else:
         with np.load(folder / f"{name}.npz") as file:
             X, y = file["X"][:12_000], file["y"][:12_000]
     X = X.astype(np.float32)
-    X = (X - X.min()) / (X.max() - X.min())
-    return _split(name, SETS.get(name, 8), X, np.unique(y, return_inverse=True)[1])
+    return (X - X.min()) / (X.max() - X.min()), np.unique(y, return_inverse=True)[1]
+
+
+def load_split(folder: Path, name: str) -> Split:
+    """A dense set, split 80:20."""
+    return _split(name, SETS.get(name, 8), *load_dense(folder, name))
 
 
 def _split(name: str, n_components: int, X: np.ndarray, y: np.ndarray) -> Split:

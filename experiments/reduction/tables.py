@@ -21,6 +21,26 @@ class TableSpec:
     source: str = ""  # the R package and its data set, as "package/name"
 
 
+#: tables as users would bring them, in the folder "tables" of the benchmarks' data
+TABLES: dict[str, TableSpec] = {
+    "adult": TableSpec("income", 8, "classes", credit="UCI; R. Kohavi and B. Becker"),
+    "titanic": TableSpec(
+        "survived",
+        4,
+        "classes",
+        ("name", "ticket", "boat", "body"),
+        credit="Vanderbilt Biostatistics",
+    ),
+    "credit": TableSpec("Status", 4, "classes", credit="L. Belanche"),
+    "hpc": TableSpec("class", 4, "classes", credit="M. Kuhn and K. Johnson"),
+    "cells": TableSpec("class", 8, "classes", ("case",), credit="A. Hill and others"),
+    "diamonds": TableSpec("price", 4, "measurement", log_label=True, credit="ggplot2"),
+    "ames": TableSpec("Sale_Price", 8, "measurement", log_label=True, credit="D. De Cock"),
+    "meats": TableSpec("fat", 8, "measurement", ("water", "protein"), credit="Tecator"),
+    "loans": TableSpec("loan_status", 8, "classes", credit="Lending Club, by way of OpenIntro"),
+    "epistasis": TableSpec("class", 4, "classes", credit="R. Urbanowicz and R. Olson"),
+    "epistasis_missing": TableSpec("Class", 4, "classes", credit="R. Urbanowicz and R. Olson"),
+}
 MORE_TABLES: dict[str, TableSpec] = {
     "medicare": TableSpec(
         "insurance",

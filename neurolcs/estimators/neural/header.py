@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 from neurolcs.caching import FieldsOnly
@@ -100,7 +101,7 @@ class Header(FieldsOnly):
                     "this table has other columns: read it with features=model.columns_"
                 )
             if self.is_named and X.feature_names != self._feature_names:
-                self._refuse(model, X.feature_names)
+                self._refuse(X.feature_names)
             return self._matrix(X.values)
         if frames.is_frame(X) or self.is_typed:
             return self._matrix(
@@ -127,7 +128,7 @@ class Header(FieldsOnly):
         if self.inputs is not None and not self.is_named and set(needed) == {*self._feature_names}:
             return frame  # scikit-learn minds the order of names only if they are text
         if self.inputs is not None and not (_counts(self.inputs) or _counts(frame.columns)):
-            self._refuse(model, needed)
+            self._refuse(needed)
         validate_data(model, frame, reset=False, skip_check_array=True)
         return frame.set_axis(self.titles, axis=1)
 
@@ -189,9 +190,9 @@ class Header(FieldsOnly):
             raise ValueError("X has no rows")
         return Matrix(values, None if self.inputs is None else self._feature_names, self._n_levels)
 
-    def _refuse(self, model: Any, given: list[str]) -> None:
+    def _refuse(self, given: list[str]) -> None:
         """Say how the names differ, in scikit-learn's words."""
-        expected = type(model)()
+        expected = BaseEstimator()
         expected.feature_names_in_ = np.array(self._feature_names, dtype=object)
         validate_data(expected, pd.DataFrame(columns=given), reset=False, skip_check_array=True)
 

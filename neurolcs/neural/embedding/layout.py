@@ -1,5 +1,6 @@
 """One coordinate system for all rules: a linear map from the niche code, and a way back."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -26,6 +27,7 @@ from neurolcs.storage import saved_as
 LayoutName = Literal["pca", "tethered", "neighbours", "labels", "frame"]
 STEPS, STEP_SIZE = 110, 0.3  #: of the alignment: more steps are slower, and a little tighter
 _FEWEST_ROWS = 32  # to look for neighbours among
+_FEWEST_TO_BEND = 500  # rows; on fewer, a small bend is mostly noise
 # What neighbours' error must fall to, as a share of their error in PCA's coordinates. A free layout
 # is itself noisy, so it needs more evidence where the rows or the columns are few.
 _SOME_GAIN, _CLEAR_GAIN, _GREAT_GAIN = 0.98, 0.9, 0.65
@@ -67,20 +69,20 @@ class Embedding:
             evidence = weigh_neighbours(x, owners, network.n_hidden, draws)
         if labels is None and evidence.over_pca >= _SOME_GAIN:
             return pca
-        code, ample = NicheCode.of(network, x), len(x) >= 1000
+        code, enough = NicheCode.of(network, x), _gain_needed(len(x))
         if labels is not None:
-            helpful = evidence.over_pca < (_CLEAR_GAIN if ample else _GREAT_GAIN)
-            neighbours = find_neighbours(x, draws) if helpful else None
+            neighbours = find_neighbours(x, draws) if evidence.over_pca < enough else None
             return cls._free(network, code, Goals(neighbours, labels), draws)
 
         neighbours, pca_loss = find_neighbours(x, draws), pca._loss(network, x)
-        ample = ample and x.shape[1] > 4 * network.n_hidden
-        clear = evidence.over_pca < (_CLEAR_GAIN if ample else _GREAT_GAIN)
+        clear = evidence.over_pca < (enough if x.shape[1] > 4 * network.n_hidden else _GREAT_GAIN)
         if clear and evidence.over_variance < _MOST_UNEXPLAINED:
             free = cls._free(network, code, Goals(neighbours), draws)
             worst = _worst_column(code.times(free.maps), code.code[:, -1], x, owners)
             if worst < _WORST_COLUMN and free._loss(network, x) < _WORTH_KEEPING * pca_loss:
                 return free
+        if len(x) < _FEWEST_TO_BEND:
+            return pca
         tethered = cls._tethered(network, code, x, owners, neighbours, draws)
         return tethered if tethered._loss(network, x) < pca_loss else pca
 
@@ -200,6 +202,12 @@ def _step_sizes(network: Network) -> Tensor:
     return STEP_SIZE * pad(
         (0.5 / region.radius(network.rules))[:, None].expand_as(region.spread), (0, 1), value=1.0
     )
+
+
+def _gain_needed(n_rows: int) -> float:
+    """From a great gain at 100 rows to a clear one at 1,000."""
+    progress = min(max(math.log10(n_rows / 100), 0), 1)
+    return _GREAT_GAIN + progress * (_CLEAR_GAIN - _GREAT_GAIN)
 
 
 def _worst_column(points: Tensor, pca_points: Tensor, x: Tensor, owners: Tensor) -> float:

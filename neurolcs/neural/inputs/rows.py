@@ -34,7 +34,7 @@ class Rows:
         self.matrix, self.scaling, self.device = matrix, scaling, device
         self.n_columns, self.has_missing = scaling.n_inputs, False
         self.targets = None if targets is None else torch.tensor(targets).to(device)
-        self.weights: Tensor | None = None  #: (n,) each row's copies, in a view of distinct rows
+        self.weights: Tensor | None = None  #: (n,) each distinct row's copies, if they differ
         self._places: Tensor | None = None  # (n,) where that view's rows are in `matrix`
         self._resident: Tensor | None = None
         room = free_memory(device) / 3 if device.type == "cuda" else _CPU_RESIDENT
@@ -65,7 +65,8 @@ class Rows:
         places, group, counts = np.unique(self.first_copy, return_inverse=True, return_counts=True)
         view = copy.copy(self)
         view.first_copy, view._places = None, torch.from_numpy(places).to(self.device)
-        view.weights = torch.from_numpy(counts).to(self.device)
+        if counts.min() < counts.max():
+            view.weights = torch.from_numpy(counts).to(self.device)
         if self.targets is not None:
             view.targets = _merged(self.targets.cpu(), group, counts).to(self.device)
         return view
