@@ -67,7 +67,9 @@ class Embedding:
         pca, evidence = cls.pca(network.region), Evidence(1.0, 1.0)
         if len(x) >= _FEWEST_ROWS and network.n_rules > 1:
             evidence = weigh_neighbours(x, owners, network.n_hidden, draws)
-        if labels is None and evidence.over_pca >= _SOME_GAIN:
+        has_categories = len(owners.unique()) < len(owners)  # whose clusters PCA blurs
+        bends = len(x) >= _FEWEST_TO_BEND and network.n_rules > 1
+        if labels is None and evidence.over_pca >= _SOME_GAIN and not (has_categories and bends):
             return pca
         code, enough = NicheCode.of(network, x), _gain_needed(len(x))
         if labels is not None:
@@ -81,7 +83,7 @@ class Embedding:
             worst = _worst_column(code.times(free.maps), code.code[:, -1], x, owners)
             if worst < _WORST_COLUMN and free._loss(network, x) < _WORTH_KEEPING * pca_loss:
                 return free
-        if len(x) < _FEWEST_TO_BEND:
+        if not bends:
             return pca
         tethered = cls._tethered(network, code, x, owners, neighbours, draws)
         return tethered if tethered._loss(network, x) < pca_loss else pca

@@ -63,13 +63,10 @@ class Statistics:
     def __init__(self, blocks: Iterable[Floats], n_columns: int) -> None:
         self.low, self.high = np.full(n_columns, np.inf), np.full(n_columns, -np.inf)
         count, mean, scatter = np.zeros((3, n_columns))
-        self.is_binary = True  #: whether no column has more than two values
         for block in blocks:
             self.low = np.fmin(self.low, np.fmin.reduce(block))
             self.high = np.fmax(self.high, np.fmax.reduce(block))
             missing = np.isnan(block)
-            if self.is_binary:
-                self.is_binary = bool(((block == self.low) | (block == self.high) | missing).all())
             seen = np.full(n_columns, len(block))
             if gaps := bool(missing.any()):
                 seen -= missing.sum(0)

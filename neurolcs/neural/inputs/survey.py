@@ -20,6 +20,7 @@ _FEW = 0.005  # the share that wild values of several sizes may fill: more are a
 _GAP, _GAP_AMONG_FEW, _FEW_VALUES = 5, 100, 5
 _FENCE = 0.25  # wild values are pulled in to this share of that span beyond the rest
 _CRUSHED = 0.1  # a tail is heavy if the quartiles lie within this many standard deviations
+_GRADES = 10  # columns with no more values than this are grades, not measurements
 _PILE = 0.01  # the share of a column's cells at its extreme that marks a bound
 
 
@@ -44,7 +45,7 @@ def survey(matrix: Matrix, mode: str, *, allow_missing: bool, keeps_gaps: bool) 
         span = np.where(tails.fences.isfinite().numpy(), span, [raw.low, raw.high])
     varies = is_number & seen.varies & ~_is_rounding(ordered, span, around_zero=mode == "auto")
     if mode == "auto":
-        mode = "shared" if _share_a_unit(seen, varies) else "columns"
+        mode = "shared" if _share_a_unit(seen, ordered, varies) else "columns"
 
     offset, variance = seen.mean, np.where(varies, seen.variance, 0)
     if mode == "range":
@@ -186,7 +187,7 @@ def _is_rounding(ordered: Floats, span: Floats, *, around_zero: bool) -> Mask:
     return suspects
 
 
-def _share_a_unit(seen: Statistics, varies: Mask) -> bool:
+def _share_a_unit(seen: Statistics, ordered: Floats, varies: Mask) -> bool:
     """Whether most columns span the table's range, and the narrow ones are mostly blank."""
     low, high, mean = seen.low[varies], seen.high[varies], seen.mean[varies]
     if len(low) < 2:
@@ -196,8 +197,10 @@ def _share_a_unit(seen: Statistics, varies: Mask) -> bool:
     busy = np.minimum(level, 1 - level)
     if np.median(span) < 0.4 or ((span < 0.15) & (busy > 0.05)).any():
         return False
-    # Flags have no unit, but standardising many rare ones would drown the rest in noise.
-    return not seen.is_binary or bool((busy < 0.01).mean() > 0.1)
+    # Flags, ratings and genotypes have no unit, but standardising many rare ones would drown the
+    # rest in noise.
+    are_grades = (np.diff(ordered, axis=0) > 0).sum(0).max() < min(_GRADES, len(ordered) / 2)
+    return not are_grades or bool((busy < 0.01).mean() > 0.1)
 
 
 def _bounds(ordered: Floats, span: Floats, varies: Mask, *, shared: bool) -> Floats:
