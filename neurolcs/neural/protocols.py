@@ -11,7 +11,7 @@ from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Niches
 from neurolcs.neural.engine.population import Population
-from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.engine.settings import Observer, Settings
 from neurolcs.neural.inputs.rows import Rows
 
 
@@ -67,7 +67,7 @@ class System(Protocol):
     def configure(self, settings: Settings) -> None:
         """Take on the settings of a stream's next call."""
 
-    def fit(self, rows: Rows) -> Iterator[float]:
+    def fit(self, rows: Rows, observer: Observer) -> Iterator[float]:
         """Train to the end, yielding the share done at moments when the state is whole."""
 
     def learn(self, rows: Rows) -> Iterator[None]:

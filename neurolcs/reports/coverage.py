@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from neurolcs.neural.engine.population import GENERAL
+from neurolcs.neural.engine.niches import GENERAL
 from neurolcs.reports.embedding import commonest
 
 if TYPE_CHECKING:

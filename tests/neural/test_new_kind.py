@@ -11,8 +11,8 @@ import neurolcs
 from neurolcs import LCSClassifier
 from neurolcs.neural.bodies.base import Body
 from neurolcs.neural.conditions.base import Condition, Matcher
-from neurolcs.neural.engine.niches import Niches
-from neurolcs.neural.engine.population import GENERAL, RuleKind
+from neurolcs.neural.engine.niches import GENERAL, Niches
+from neurolcs.neural.engine.population import RuleKind
 from neurolcs.neural.predictors import Predictor, RidgePredictor
 from neurolcs.storage import saved_as
 

@@ -295,7 +295,7 @@ class NeuralModel(Model, Generic[S]):
     def _train(self, rows: Rows, y: Any, callback: Callback | None) -> Self:
         journal = self._journal(rows, y)
         self._checksum = None if callback is None else rows.checksum()
-        for fraction in self._system.fit(rows):
+        for fraction in self._system.fit(rows, journal):
             metrics = journal.record()
             if callback is not None:
                 callback(Progress(self.n_steps_, fraction, metrics))

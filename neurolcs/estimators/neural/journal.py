@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from neurolcs.neural.engine.settings import Observer
 from neurolcs.neural.protocols import System
 from neurolcs.tracking.neural_log import summarise
 from neurolcs.tracking.tracker import Tracker
@@ -11,7 +12,7 @@ _STREAM_ROWS = 100  # a stream logs at most once in this many rows
 _PICTURE_SECONDS = 1.0  # histograms and pictures are logged at most this often
 
 
-class Journal:
+class Journal(Observer):
     """Follows `system` through one call. `pictures(final)` logs whatever needs rows to show."""
 
     def __init__(

@@ -12,9 +12,10 @@ from torch import Tensor
 
 from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.engine import operators
-from neurolcs.neural.engine.niches import Batch, Lesson, Niches
-from neurolcs.neural.engine.population import TINY, AnyRules, RuleTensors
+from neurolcs.neural.engine.niches import TINY, Batch, Lesson, Niches
+from neurolcs.neural.engine.population import AnyRules, RuleTensors
 from neurolcs.neural.engine.settings import Context, Settings
+from neurolcs.neural.inputs.basis import Basis
 
 _ROWS_A_RULE, _MOST_RULES = 40, 128  # more rules fit finer detail, and then noise
 _WORST_ERROR = 100.0  # of one row, so that a wild target does not decide a rule's fitness
@@ -40,6 +41,7 @@ class Body(RuleTensors, ABC):
 
     niche: ClassVar[int] = 4  #: how many of a row's best matching rules learn from it, and vote
     general_cost: ClassVar[float] = 1.0  #: where the general rule ranks; others match below 1
+    steps: ClassVar[int] = 4  #: in a round at least: more learn more from it, and cost time
     stream_passes: ClassVar[int] = 1  #: over the rows of one call of `partial_fit`
 
     @classmethod
@@ -62,10 +64,20 @@ class Body(RuleTensors, ABC):
     def n_outputs(self, rules: AnyRules) -> int: ...
 
     @classmethod
+    def find_basis(cls, x: Tensor, context: Context) -> Basis:
+        """What the rules of a fit share, given a sample `x` of its rows."""
+        return Basis.none(x)
+
+    @classmethod
+    def grows(cls, settings: Settings) -> bool:
+        """Whether a fit starts with a few rules, and breeds the rest."""
+        return False
+
+    @classmethod
     def count_rules(
         cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device
     ) -> int:
-        """The size of a population whose `n_rules` is "auto"."""
+        """The size of a population whose `n_rules` is "auto", or the most that it grows to."""
         return max(min(n_rows // _ROWS_A_RULE, _MOST_RULES), min(n_rows, 4))
 
     @classmethod
@@ -96,14 +108,14 @@ class Body(RuleTensors, ABC):
         return ((shares[..., None] * outputs).sum(1) - batch.targets).square().sum(1)
 
     def appraise(
-        self, rules: AnyRules, matcher: Matcher, lesson: Lesson, gaps: bool, settings: Settings
+        self, rules: AnyRules, matcher: Matcher, lesson: Lesson, gaps: bool, context: Context
     ) -> tuple[Tensor, Tensor]:
         """Set the errors in `lesson`. Returns (B, K): what each row would lose without each of
         its specialised rules; and (B,): its error. Here a rule is worth the error it handles."""
         misses = self.forward(rules, lesson.learners, lesson.x) - lesson.batch.targets[:, None]
         lesson.learners.error = misses.square().sum(2).clamp(TINY, _WORST_ERROR)
         count = lesson.weight.shape[1] - 1
-        shares = _votes(rules, lesson.ranked.first(max(1, count)), settings)
+        shares = _votes(rules, lesson.ranked.first(max(1, count)), context.settings)
         joint = (misses[:, : shares.shape[1]] * shares[..., None]).sum(1)
         error = joint.square().sum(1, keepdim=True).clamp(TINY, _WORST_ERROR)
         lesson.ranked.error[:, :1] = error  # which decides where the GA runs
@@ -120,6 +132,9 @@ class Body(RuleTensors, ABC):
 
     def prune(self, rules: AnyRules, n_rows: int, context: Context) -> None:
         """After the GA has run on `n_rows` rows, drop what does not pay its upkeep."""
+
+    def forget(self) -> None:
+        """These bodies are copies for covering rules: drop what held only for their own rows."""
 
     def conclude(self) -> None:
         """Whatever must follow a step's changes to the rules."""

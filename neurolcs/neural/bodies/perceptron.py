@@ -16,8 +16,8 @@ from torch.nn.functional import pad, silu
 
 from neurolcs.neural.bodies.base import Body, Review, vary_size
 from neurolcs.neural.engine import operators
-from neurolcs.neural.engine.niches import Batch, Lesson, Niches
-from neurolcs.neural.engine.population import GENERAL, AnyRules, RuleTensors
+from neurolcs.neural.engine.niches import GENERAL, Batch, Lesson, Niches
+from neurolcs.neural.engine.population import AnyRules, RuleTensors
 from neurolcs.neural.engine.settings import Context
 from neurolcs.storage import saved_as
 

@@ -13,8 +13,8 @@ from torch.nn.functional import embedding, pad
 from neurolcs.neural.bodies.base import Body, Review, vary_size
 from neurolcs.neural.conditions.region import Region
 from neurolcs.neural.engine import credit
-from neurolcs.neural.engine.niches import Batch, Lesson, Niches, Pairs, blend
-from neurolcs.neural.engine.population import TINY, AnyRules, Rules
+from neurolcs.neural.engine.niches import TINY, Batch, Lesson, Niches, Pairs, blend
+from neurolcs.neural.engine.population import AnyRules, Rules
 from neurolcs.neural.engine.settings import Context
 from neurolcs.storage import saved_as
 

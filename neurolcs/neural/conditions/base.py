@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -26,8 +26,8 @@ class Matcher(ABC):
         With `general` false, the general rule takes no part.
         """
 
-    def rank_learners(self, x: Tensor, k: int) -> Niches:
-        """The `k` rules that have most to learn from each row, less the general one."""
+    def match_set(self, x: Tensor, k: int) -> Niches:
+        """The `k` rules with the strongest claim to learn from each row, less the general one."""
         return self.rank(x, k, general=False)
 
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,14 +38,22 @@ class Matcher(ABC):
         """`x` with a guess in place of each NaN. Scaled columns have a mean of 0."""
         return x.nan_to_num(0.0)
 
+    def complete_where_needed(self, x: Tensor) -> Tensor:
+        """As `complete`, spending nothing on the rows that are whole. It waits for the device."""
+        gaps = x.sum(1).isnan()
+        return x.index_put((gaps,), self.complete(x[gaps])) if gaps.any() else x
+
 
 @dataclass
 class Condition(RuleTensors, ABC):
     """The conditions of N rules. A method's `rules` are the rules that they belong to.
 
     `matcher`, `learn`, `vary` and `tune` run inside a training step, so they work in place, with
-    fixed shapes, and never read from the device.
+    fixed shapes, and never read from the device. Matchers and `tune` take the rows themselves, and
+    the other methods what `rules.basis` lets conditions see of them.
     """
+
+    brood: ClassVar[int] = 1  #: the offspring that are bred for one place
 
     @classmethod
     @abstractmethod
@@ -66,8 +74,11 @@ class Condition(RuleTensors, ABC):
     @abstractmethod
     def vary(
         self, rules: AnyRules, x: Tensor, pool: Tensor, n_rules: int, context: Context
-    ) -> None:
-        """Mutate G offspring at their own rates. Each was bred on its row of `x`, (G, I)."""
+    ) -> Tensor | None:
+        """Mutate offspring at their own rates: a brood in turn for each row of `x`, (G, I).
+
+        Where a brood is more than one, return what each gains on its parent, (G brood,).
+        """
 
     def describe(self) -> dict[str, Tensor]:
         """More columns for `describe_rules()` and the logs, each (N,)."""
@@ -84,6 +95,7 @@ class Condition(RuleTensors, ABC):
         """Give the `newcomers` that cover the rows `x` their bodies, from nearby `rules`."""
         best = self.matcher(rules, context.settings, x.dtype).rank(x, 1)
         newcomers.body = rules.body.take(best.rule[:, 0])
+        newcomers.body.forget()
 
     def variance(self, rules: AnyRules) -> Tensor:
         """The scale against which the held-out error is judged."""

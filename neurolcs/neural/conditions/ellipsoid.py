@@ -3,16 +3,17 @@
 The target is unknown when such a rule is asked, so the error of its answer can't rank it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region
-from neurolcs.neural.conditions.subspaces import nearest_rows
-from neurolcs.neural.engine.niches import Niches
-from neurolcs.neural.engine.population import GENERAL, AnyRules
+from neurolcs.neural.conditions.subspaces import Subspaces, nearest_rows
+from neurolcs.neural.engine.niches import GENERAL, Niches
+from neurolcs.neural.engine.population import AnyRules
 from neurolcs.neural.engine.settings import Context, Settings
 
 _MATCH_SET = 12  # the mean size that the gates aim for: smaller leaves more rows unmatched
@@ -32,6 +33,14 @@ class _RankedByMatch(Network):
 
 @dataclass
 class Ellipsoid(Region):
+    brood: ClassVar[int] = 1  # an offspring's worth is its body's, which has yet to learn
+
+    @classmethod
+    def around(cls, planes: Subspaces) -> Self:
+        """Ellipsoids that so far match everything."""
+        zeros = torch.zeros_like(planes.spread)
+        return replace(super().around(planes), gate_scale=zeros, gate_shift=zeros.clone())
+
     def matcher(self, rules: AnyRules, settings: Settings, dtype: torch.dtype) -> Network:
         return _RankedByMatch(rules, dtype)
 

@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.nn.functional import embedding, linear
 
 from neurolcs.neural.conditions.base import Matcher
-from neurolcs.neural.devices.blocks import in_blocks
+from neurolcs.neural.conditions.subspaces import Subspaces
+from neurolcs.neural.devices.blocks import cached_rows, in_blocks
 from neurolcs.neural.engine.draws import Draws
-from neurolcs.neural.engine.niches import Niches, blend
-from neurolcs.neural.engine.population import GENERAL, TINY, Rules
+from neurolcs.neural.engine.niches import GENERAL, TINY, Niches, blend
+from neurolcs.neural.engine.population import Rules
 
 if TYPE_CHECKING:
     from neurolcs.neural.conditions.region import Region
@@ -19,14 +20,17 @@ if TYPE_CHECKING:
 # A rule's cost for a row is its squared error, plus a share of the code's squared length, which
 # favours rules that are centred near the row. A plane runs on past its rows, so each use trades
 # exact reconstruction against staying among those rows.
+LOCALITY_IN_MATCHING = 0.01  #: the best reconstruction must be among the few that match
 LOCALITY_IN_LEARNING = 0.05  #: just enough to keep a rule's rows together
 LOCALITY_IN_CODES = 0.2  #: neighbouring rows must get the same rules
 LOCALITY_IN_DOUBT = 0.3  #: for rows that have gaps, or that may be unusual
 
+MATCH_SET = 5  #: the most rules that match a row: more find the best more surely, and cost time
+
 _FILLERS = 8  # the rules whose outputs are mixed in a gap: more are smoother and slower
 _GATHERED = 2**21  # axis weights held at once
+_ROUNDING = 64  # times eps, the locality that settles ties which rounding would settle
 _BARRED = 1e30  # added to the cost of a rule that does not match
-_CPU_BLOCK, _GPU_BLOCK = 2**18, 2**27  # hidden activations held at once
 
 
 class Network(Matcher):
@@ -39,9 +43,11 @@ class Network(Matcher):
         self, rules: Rules["Region", Any], dtype: torch.dtype = torch.float32, priced: bool = False
     ) -> None:
         self.rules, self.region = rules, (region := rules.condition)
-        self.n_rules, self.n_hidden, self.n_inputs = region.axes.shape
+        self.n_rules, self.n_hidden, n_seen = region.axes.shape
+        self.basis, self.n_inputs = rules.basis, rules.basis.first.shape[1]
+        self.is_open = region.gate_scale.shape[1] == 0  #: whether the regions have no gates
         centre = region.centre.to(dtype)
-        #: (H + 1, N, I): every rule's first axis, then its second, ..., then its centre
+        #: (H + 1, N, E): every rule's first axis, then its second, ..., then its centre
         self.layers = torch.cat([region.axes.transpose(0, 1).to(dtype), centre[None]])
         self.bias = -torch.linalg.vecdot(self.layers, centre)
         self.bias[-1] *= 0.5  # so the last layer gives (|x|² - |x - centre|²) / 2
@@ -49,15 +55,14 @@ class Network(Matcher):
         self.gate_shift = region.gate_shift.T.to(dtype).contiguous()
         self.in_use = region.in_use().T.to(dtype).contiguous() if priced else None
         self.charge = (region.price * region.width).to(dtype) if priced else None
-        per_row = self.n_rules * (self.n_hidden + 1)
-        on_cpu = centre.device.type == "cpu"
-        block = _CPU_BLOCK * torch.get_num_threads() if on_cpu else _GPU_BLOCK
-        self.block_rows = max(block // per_row, min(self.n_inputs, 256), 16)
-        wide = on_cpu and dtype == torch.float32 and self.n_inputs >= 64
+        block = cached_rows(self.n_rules * (self.n_hidden + 1), centre.device)
+        self.block_rows = max(block, min(n_seen, 256))
+        wide = centre.device.type == "cpu" and dtype == torch.float32 and n_seen >= 64
         self._suits_onednn = wide and torch.backends.mkldnn.is_available()
 
     def project(self, x: Tensor) -> Tensor:
         """(B, H + 1, N): every rule's hidden layer for each row, then the centre's layer."""
+        x = self.basis.see(x)
         if self._suits_onednn and len(x) >= 32:
             flat = linear(x.contiguous().to_mkldnn(), *self._onednn_layer).to_dense()
         else:
@@ -69,38 +74,57 @@ class Network(Matcher):
         """On AMD processors, oneDNN multiplies twice as fast as the BLAS that torch ships."""
         return self.layers.flatten(0, 1).to_mkldnn(), self.bias.flatten().to_mkldnn()
 
+    @cached_property
+    def planes(self) -> Subspaces:
+        """The regions' planes among the inputs themselves, with the basis multiplied out."""
+        layers = self.basis.lift(self.layers)
+        return Subspaces(layers[-1], layers[:-1].transpose(0, 1).contiguous(), self.region.spread)
+
     def radius(self, hidden: Tensor) -> Tensor:
-        """(B, N) from (B, H, N): the match output is 2 ** -radius, so it fires below 1."""
+        """(B, N) from (B, H, N): a gate is open where this is below 1."""
         return torch.addcmul(self.gate_shift, hidden, self.gate_scale).square_().sum(1)
 
     def match(self, x: Tensor) -> Tensor:
         def fires(block: Tensor) -> list[Tensor]:
-            return [self.radius(self.project(block)[:, :-1]) < 1]
+            if not self.is_open:
+                return [self.radius(self.project(block)[:, :-1]) < 1]
+            niches = self.match_set(block, MATCH_SET).with_general(*self.general(block))
+            found = block.new_zeros(len(block), self.n_rules)
+            return [found.scatter_add_(1, niches.rule, niches.matches.to(block.dtype)) > 0]
 
         return in_blocks(fires, self.block_rows, x)[0]
 
     def rank(self, x: Tensor, k: int, locality: float = 0.0, *, general: bool = True) -> Niches:
-        """By least cost. For a row that no rule matches, all compete."""
-        locality += 64 * torch.finfo(x.dtype).eps  # settles ties that rounding would settle
+        """By least cost, among the living rules whose gates are open; if none is, among all."""
+        locality += _ROUNDING * torch.finfo(x.dtype).eps
         k = min(k, self.n_rules)
         return Niches.by_blocks(lambda b: self._rank(b, k, locality, general), x, self.block_rows)
 
-    def rank_learners(self, x: Tensor, k: int) -> Niches:
-        return self.rank(x, k, LOCALITY_IN_LEARNING, general=False)
+    def match_set(self, x: Tensor, k: int) -> Niches:
+        """The `k` strongest match outputs, of which up to `MATCH_SET` fire."""
+        if not self.is_open:
+            return self.rank(x, k, general=False)
+        niches = self.rank(x, k, LOCALITY_IN_MATCHING, general=False)
+        code, cost = self.general(x)
+        cost = cost + LOCALITY_IN_MATCHING * code.square().sum(1) + self.tie_break(code)
+        cost = cost + self.charges(torch.full_like(niches.rule[:, 0], GENERAL))
+        niches.matches &= niches.cost < cost[:, None]
+        niches.match_set_size = niches.matches[:, :MATCH_SET].sum(1)
+        return niches
 
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        offset = x - self.layers[-1, GENERAL]
-        code = offset @ self.layers[:-1, GENERAL].T
+        layers = self.basis.lift(self.layers[:, GENERAL])
+        offset = x - layers[-1]
+        code = offset @ layers[:-1].T
         return code, (offset.square().sum(1) - code.square().sum(1)).clamp_min(TINY)
 
-    def best(self, x: Tensor) -> Niches:
-        """Each row's best matching rule, with its visible code and its error on observed cells."""
-        whole = self.complete_where_needed(x)
-        best = self.rank(whole, 1)
-        best.code = self.visible(best.rule, best.code)
-        if whole is not x:
-            best.error = (self.decode(best.rule, best.code) - x).square().nansum(1, keepdim=True)
-        return best
+    def charges(self, rule: Tensor) -> Tensor | float:
+        """The price of the hidden nodes that each of `rule` uses."""
+        return 0.0 if self.charge is None else self.charge[rule]
+
+    def tie_break(self, code: Tensor) -> Tensor:
+        """A cost that gives a row which several rules fit exactly to the nearest of them."""
+        return _ROUNDING * torch.finfo(code.dtype).eps * code.square().sum(-1)
 
     def complete(self, x: Tensor) -> Tensor:
         """Replace each NaN by its expectation, given the row's observed cells.
@@ -110,7 +134,7 @@ class Network(Matcher):
         """
         missing = x.isnan()
         observed, x = (~missing).to(x.dtype), x.nan_to_num(0.0)
-        centres = self.layers[-1]
+        centres = self.planes.centre
         nearness = torch.addmm(observed @ centres.square().T, x, centres.T, beta=-0.5)
         near = nearness.topk(min(3, len(centres))).indices
         guess = blend(centres, near, torch.full_like(near, 1 / near.shape[1], dtype=x.dtype))
@@ -118,11 +142,6 @@ class Network(Matcher):
         size = max(1, _GATHERED // (_FILLERS * self.n_hidden * self.n_inputs))
         rows = x, observed, niches.rule, niches.matches
         return torch.where(missing, in_blocks(lambda *b: [self._expect(*b)], size, *rows)[0], x)
-
-    def complete_where_needed(self, x: Tensor) -> Tensor:
-        """As `complete`, spending nothing on the rows that are whole."""
-        gaps = x.sum(1).isnan()
-        return x.index_put((gaps,), self.complete(x[gaps])) if gaps.any() else x
 
     def draw_rows(self, count: int, draws: Draws) -> Tensor:
         """(count, I): rows drawn from the rules' own Gaussian models of their niches."""
@@ -133,13 +152,15 @@ class Network(Matcher):
         return rows.addcmul_(draws.normal(*rows.shape), noise)
 
     def decode(self, rule: Tensor, code: Tensor, share: Tensor | None = None) -> Tensor:
-        """(B, I): the outputs of `rule`, (B, K), for `code`, (B, K, H), mixed by `share`."""
+        """(B, I): the planes of `rule`, (B, K), at `code`, (B, K, H), mixed by `share`."""
         weights = torch.nn.functional.pad(self.visible(rule, code), (0, 1), value=1.0)
         if share is not None:
             weights = weights * share[..., None]
         layer = torch.arange(self.n_hidden + 1, device=rule.device) * self.n_rules
         index = rule[..., None] + layer
-        return blend(self.layers.flatten(0, 1), index.flatten(1), weights.flatten(1))
+        return self.basis.lift(
+            blend(self.layers.flatten(0, 1), index.flatten(1), weights.flatten(1))
+        )
 
     def visible(self, rule: Tensor, code: Tensor) -> Tensor:
         """`code` with zeros for the hidden nodes that `rule` does not use."""
@@ -148,7 +169,10 @@ class Network(Matcher):
     def _rank(self, x: Tensor, k: int, locality: float, general: bool) -> Niches:
         projected = self.project(x)
         hidden = projected[:, :-1]
-        missed = self.radius(hidden).floor_().clamp_max_(1.0)
+        if self.is_open:
+            missed = (self.region.width == 0).to(x.dtype)[None]
+        else:
+            missed = self.radius(hidden).floor_().clamp_max_(1.0)
         if not general:
             missed[:, GENERAL].fill_(1.0)
         # With orthonormal axes, error = |x - centre|² - |hidden|². |x|² is added last.
@@ -156,21 +180,23 @@ class Network(Matcher):
         cost = torch.add(projected[:, -1], energy, alpha=(1 - locality) / 2)
         if self.charge is not None:
             cost -= self.charge / 2
-        size = self.n_rules - missed.sum(1)
+        if not general:  # even where no other gate is open
+            cost[:, GENERAL].fill_(-_BARRED / 4)
+        size = (self.n_rules - missed.sum(1)).expand(len(x))
         best, rule = cost.addcmul_(missed, size.clamp_max(1)[:, None], value=-_BARRED).topk(k)
         length = x.square().sum(1, keepdim=True)
         code = projected.gather(2, rule[:, None].expand(-1, self.n_hidden + 1, -1)).mT
         error = (length - 2 * code[..., -1] - energy.gather(1, rule)).clamp_min(TINY)
-        matches = missed.gather(1, rule) == 0
+        matches = missed.expand(len(x), -1).gather(1, rule) == 0
         cost = torch.where(best > -_BARRED / 2, length - 2 * best, error).clamp_min(TINY)
         return Niches(rule, code[..., :-1], error, cost, matches, size)
 
     def _expect(self, x: Tensor, observed: Tensor, rule: Tensor, matches: Tensor) -> Tensor:
         """The code is the posterior mean of probabilistic PCA, a ridge regression."""
-        region = self.region
+        region = self.planes
         axes = embedding(rule, region.axes.flatten(1)).view(*rule.shape, *region.axes.shape[1:])
-        axes = axes.to(x.dtype).mul_(observed[:, None, None])
-        offset = (x[:, None] - embedding(rule, self.layers[-1])).mul_(observed[:, None])
+        axes = axes.mul_(observed[:, None, None])
+        offset = (x[:, None] - embedding(rule, region.centre)).mul_(observed[:, None])
         noise = self.rules.error[rule, None].to(x.dtype) / self.n_inputs
         ridge = (2 * noise / (region.spread[rule] + TINY)).clamp(1e-4, 1e4)
         pull = (offset[..., None, :] @ axes.mT)[..., 0, :]

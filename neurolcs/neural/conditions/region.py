@@ -1,14 +1,15 @@
-"""A region: linear hidden nodes that follow a niche's principal axes, and a radial match output.
+"""A region: an encoder whose nodes follow a niche's principal axes, and a radial match output.
 
-    hidden = axes @ (x - centre)
-    match  = 2 ** -|gate_scale * hidden + gate_shift|²,  which fires above 0.5
+    code  = axes @ (x - centre)
+    match = 2 ** -(distance / the general rule's distance)
 
-Among the rules that match a row, those whose plane lies nearest to it rank first.
+A rule's distance is the squared one from the row to its plane, so its output fires above 0.5 where
+it lies nearer than the general rule. The strongest few that fire are the row's match set.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -16,37 +17,41 @@ from torch.nn.functional import embedding
 
 from neurolcs.neural.conditions import subspaces
 from neurolcs.neural.conditions.base import Condition
-from neurolcs.neural.conditions.network import Network
+from neurolcs.neural.conditions.network import LOCALITY_IN_LEARNING, Network
 from neurolcs.neural.conditions.subspaces import Subspaces
 from neurolcs.neural.devices.blocks import in_blocks
 from neurolcs.neural.engine import operators
-from neurolcs.neural.engine.niches import Lesson, Pairs
-from neurolcs.neural.engine.population import GENERAL, TINY, AnyRules
+from neurolcs.neural.engine.niches import GENERAL, TINY, Lesson, Pairs
+from neurolcs.neural.engine.population import AnyRules, Rules
 from neurolcs.neural.engine.settings import Context, Settings
+from neurolcs.neural.inputs.basis import Basis
 from neurolcs.storage import saved_as
 
-MATCH_SHARE = 0.42  #: of the rules match a row: fewer would more often bar the best one
-_BACKGROUND_ROWS = 96  # drawn to stand for the data at large: more give steadier gates
-_VARIANCE_FLOOR = 1e-7  # for niches of identical rows
 _BLOCK = 2**21  # numbers in the neighbourhoods that are held at once
 _OUTLIER_REACH = 10.0  # times the data's radius: further follows a real move sooner
 
 
 @dataclass
 class Region(Condition):
+    """A region may also have a gate on its hidden nodes, and then matches only where
+    |gate_scale * code + gate_shift|² < 1. Ellipsoids have them, as do regions saved in format 1.
+    """
+
+    brood: ClassVar[int] = 3
+
     centre: Tensor = saved_as("centre")  #: (N, I)
     axes: Tensor = saved_as("axes")  #: (N, H, I) orthonormal, in order of falling variance
     spread: Tensor = saved_as("spread")  #: (N, H) the running variance of each hidden node
-    gate_scale: Tensor = saved_as("gate_scale")  #: (N, H)
-    gate_shift: Tensor = saved_as("gate_shift")  #: (N, H)
+    gate_scale: Tensor = saved_as("gate_scale")  #: (N, H), or (N, 0) for no gate
+    gate_shift: Tensor = saved_as("gate_shift")  #: the same
     width: Tensor = saved_as("width")  #: (N,) int64, the hidden nodes in use; 0 if it was shed
     price: Tensor = saved_as("price")  #: 0-d, the error that a hidden node must save
 
     @classmethod
     def around(cls, planes: Subspaces) -> Self:
-        """Regions that use all their nodes, and so far match everything."""
+        """Regions that use all their nodes."""
         centre, axes, spread = planes
-        gates = torch.zeros_like(spread), torch.zeros_like(spread)
+        gates = spread[:, :0].clone(), spread[:, :0].clone()
         width = torch.full_like(spread[:, 0], axes.shape[1], dtype=torch.int64)
         return cls(centre, axes, spread, *gates, width, spread.new_zeros(()))
 
@@ -88,17 +93,28 @@ class Region(Condition):
 
     def vary(
         self, rules: AnyRules, x: Tensor, pool: Tensor, n_rules: int, context: Context
-    ) -> None:
+    ) -> Tensor | None:
         """Jog each weight of the centre with probability μ, as in the paper, and then swap a share
-        μ of the parent's experience for the row's neighbourhood in `pool`."""
+        μ of the parent's experience for the row's neighbourhood in `pool`.
+
+        A brood is judged on other rows of that neighbourhood than those it has moved to.
+        """
         (count, n_hidden, n_inputs), rate = self.axes.shape, rules.mutation_rate
+        size = subspaces.neighbourhood_size(len(pool), n_rules, n_hidden)
+        spare = min(size // 2, len(pool) - size) if self.brood > 1 else 0
+        nearest = subspaces.nearest_rows(x, pool, size + spare)
+        nearest, x = (
+            each[:, None].expand(-1, self.brood, -1).flatten(0, 1) for each in (nearest, x)
+        )
+        thirds = nearest[:, : 3 * spare].unflatten(1, (spare, 3))
+        judges = embedding(thirds[..., 1], pool)
+        rows = embedding(torch.cat([thirds[..., ::2].flatten(1), nearest[:, 3 * spare :]], 1), pool)
+        before = subspaces.distances(self.planes, judges, LOCALITY_IN_LEARNING)
+
         uniform, jog = context.draws.uniform(2, *x.shape), context.settings.mutation_size
         noise = operators.mutate(torch.zeros_like(x), rate[:, None], jog, uniform)
         noise *= x != 0  # a constant column stays exact
         self.centre.addcmul_(noise, (rules.error[:, None] / n_inputs).sqrt())
-
-        size = subspaces.neighbourhood_size(len(pool), n_rules, n_hidden)
-        rows = embedding(subspaces.nearest_rows(x, pool, size), pool)
         share = subspaces.taper(size, x.device)
         self.centre.lerp_(share @ rows, rate[:, None])
         worth = rules.experience.clamp(1.0, max(1.0, size / 5))
@@ -108,43 +124,10 @@ class Region(Condition):
         rules.experience = subspaces.descend(
             self.planes, (1 - rate) * worth, pairs, rows.flatten(0, 1), code, weight
         )
-
-    def tune(self, rules: AnyRules, x: Tensor, context: Context) -> Tensor:
-        """Set each gate to the likelihood ratio of two Gaussians on the hidden layer: the rule's
-        own niche, and the data at large.
-
-        One threshold, in standard deviations of each rule's own niche, then sets the size of the
-        match sets. The data at large is drawn from the population, so a batch of one class does
-        not bend the others' gates.
-        """
-        network, draws = Network(rules), context.draws
-        hidden = network.project(torch.cat([network.draw_rows(_BACKGROUND_ROWS, draws), x]))[:, :-1]
-        mean = hidden[:_BACKGROUND_ROWS].mean(0)
-        variance = (hidden[:_BACKGROUND_ROWS] - mean).square_().mean(0) + _VARIANCE_FLOOR
-        own = self.spread.T + rules.error * (0.1 / network.n_hidden) + _VARIANCE_FLOOR  # (H, N)
-        in_use = self.in_use().T
-        scale = torch.maximum(1 / own - 1 / variance, 0.05 / own).sqrt()
-        shift = mean / variance / scale * in_use
-        scale = scale * in_use
-
-        # The mean and deviation of the radius over a rule's own niche, a sum of squared normals.
-        inside = scale.square() * own
-        typical = (inside + shift.square()).sum(0)
-        deviation = (2 * inside * (inside + 2 * shift.square())).sum(0).sqrt() + _VARIANCE_FLOOR
-        network.gate_scale, network.gate_shift = scale.contiguous(), shift.contiguous()
-        radius = network.radius(hidden[-max(len(x), 64) :])
-        specialised = self.specialised()
-        scores = torch.where(specialised, (radius - typical) / deviation, torch.inf).flatten()
-        if len(scores) > 8192:
-            scores = scores.index_select(0, draws.integers(len(scores), 8192))
-        wanted = (MATCH_SHARE * (specialised.sum() + 1) - 1).clamp_min(0.2) / len(rules)
-        threshold = scores.sort().values.index_select(0, (wanted * len(scores)).long().view(1))
-
-        limit = (typical + deviation * threshold.clamp(-1e6, 1e6)).clamp_min(_VARIANCE_FLOOR)
-        narrowing = limit.rsqrt() * specialised
-        self.gate_scale.copy_((scale * narrowing).T)
-        self.gate_shift.copy_(torch.where(self.width[:, None] == 0, 1.0, (shift * narrowing).T))
-        return (radius[-len(x) :] * narrowing.square() >= 1).float().mean(0)
+        if self.brood == 1:
+            return None
+        after = subspaces.distances(self.planes, judges, LOCALITY_IN_LEARNING)
+        return (before - after).clamp_min(0).sum(1)  # the parent stays for the rows that it suits
 
     def variance(self, rules: AnyRules) -> Tensor:
         """The data's total variance, as the general rule has seen it."""
@@ -161,8 +144,12 @@ class Region(Condition):
         return self.width > 0
 
     def vacate(self, places: slice) -> None:
-        self.width[places] = self.gate_scale[places] = 0
-        self.gate_shift[places] = 1.0
+        self.width[places] = 0
+
+    def lifted(self, basis: Basis) -> Self:
+        """The same planes with `basis` multiplied out, and with no gates."""
+        planes = Subspaces(basis.lift(self.centre), basis.lift(self.axes), self.spread)
+        return replace(self.around(planes), width=self.width, price=self.price)
 
     def in_use(self) -> Tensor:
         """(N, H) bool: which hidden nodes reach the outputs."""
@@ -177,3 +164,6 @@ class Region(Condition):
         return (self.width > 0) & (
             torch.arange(len(self.width), device=self.axes.device) != GENERAL
         )
+
+
+Regions = Rules[Region, Any]

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from neurolcs.neural.devices.blocks import in_blocks
 from neurolcs.neural.engine.draws import Draws
-from neurolcs.neural.engine.niches import Pairs
-from neurolcs.neural.engine.population import TINY
+from neurolcs.neural.engine.niches import TINY, Pairs
 
 _EXACT_RANK = 256  # up to this, one pass with a full basis is exact and no slower
 _NEIGHBOURHOOD_OVERLAP = 7  # how many rules' neighbourhoods hold a row: smoother, but less local
@@ -56,6 +55,13 @@ def pca(
     rank = min(rows.shape)
     passes, spare = (1, rank) if rank <= _EXACT_RANK else (6, 24)
     return fit_planes(rows[None], weights / weights.sum(), n_axes, draws, passes, spare)
+
+
+def distances(planes: Subspaces, rows: Tensor, locality: float) -> Tensor:
+    """(G, K): from each plane to its own `rows`, (G, K, I), squared, plus the share `locality` of
+    the squared distance along it."""
+    offsets = rows - planes.centre[:, None]
+    return offsets.square().sum(2) - (1 - locality) * (offsets @ planes.axes.mT).square().sum(2)
 
 
 def nearest_rows(seeds: Tensor, pool: Tensor, size: int) -> Tensor:

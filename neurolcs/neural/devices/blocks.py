@@ -2,7 +2,16 @@
 
 from collections.abc import Callable, Iterable
 
+import torch
 from torch import Tensor
+
+_CPU_BLOCK, _GPU_BLOCK = 2**18, 2**27  # numbers held at once: on a CPU, what its cache takes
+
+
+def cached_rows(per_row: int, device: torch.device) -> int:
+    """How many rows of `per_row` numbers make a block that suits `device`."""
+    numbers = _CPU_BLOCK * torch.get_num_threads() if device.type == "cpu" else _GPU_BLOCK
+    return max(numbers // per_row, 16)
 
 
 def in_blocks(

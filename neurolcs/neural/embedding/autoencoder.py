@@ -1,16 +1,17 @@
-"""The default mode's `Reducer`: linear autoencoders, and the embedding that they share."""
+"""The default mode's `Reducer`: autoencoding rules, and the embedding that they share."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from neurolcs.neural.bodies.linear import LINEAR_RULES, LinearAutoencoder
+from neurolcs.neural.bodies.decoder import AUTOENCODERS, Decoder, Decoding
 from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
-from neurolcs.neural.conditions.region import Region
+from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.devices import distributed, sizing
 from neurolcs.neural.embedding.alignment import Goals, class_indices
 from neurolcs.neural.embedding.layout import Embedding, LayoutName
@@ -20,8 +21,10 @@ from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Niches
 from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.schedule import Schedule, Stage
-from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.engine.settings import Observer, Settings
 from neurolcs.neural.engine.system import Engine
+from neurolcs.neural.inputs.basis import Basis
+from neurolcs.neural.inputs.outputs import Outputs
 from neurolcs.neural.inputs.rows import Rows, first_copies, row_hashes
 from neurolcs.neural.protocols import NicheModels
 from neurolcs.storage import from_saved, to_saved
@@ -31,7 +34,7 @@ _DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value,
 _GROWTH = 1.5  # of a young stream's rows between layouts: less is fresher, and slower
 
 
-class Autoencoder(Engine[Region, LinearAutoencoder]):
+class Autoencoder(Engine[Region, Decoder]):
     """While a stream goes on, the embedding keeps a copy of the rules that it was aligned on.
 
     So its coordinates do not move at all until the data does. Only then is it carried over to
@@ -39,19 +42,37 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
     grow, until they make a full sample.
     """
 
-    kind = LINEAR_RULES
+    kind = AUTOENCODERS
     automatic: ClassVar[Mapping[str, Any]] = {"mutation_rate": 0.7, "fitness_exponent": 1.0}
     takes_gaps: ClassVar[bool] = True
 
-    def __init__(self, learner: Learner[Region, LinearAutoencoder], stage: Stage | None) -> None:
+    def __init__(self, learner: Learner[Region, Decoder], stage: Stage | None) -> None:
         super().__init__(learner, stage)
         self.embedding = Embedding.pca(learner.rules.condition)  # until the rules are aligned
         #: that copy, once the live rules have moved on
-        self.aligned: Rules[Region, LinearAutoencoder] | None = None
+        self.aligned: Regions | None = None
         self.recent = [0.0, 0.0]  #: the running error of the aligned rules and of the live
         #: A young stream's rows, each followed by its label; and how many the layout was made from.
         self.kept: list[Tensor] | None = None
         self.n_laid_out = 0
+
+    @classmethod
+    def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
+        system = super().begin(rows, settings, draws, stream=stream)
+        if settings.n_components < rows.n_columns:  # or linear outputs are exact
+            system.rules.body.outputs = Outputs.of(rows.scaling, rows.device)
+        return system
+
+    def configure(self, settings: Settings) -> None:
+        """A stream may leave the basis, so it is multiplied out. No answer changes by that."""
+        super().configure(settings)
+        if not self.rules.basis.is_none:
+            self._open()
+
+    def fit(self, rows: Rows, observer: Observer) -> Iterator[float]:
+        if not self.matcher(torch.float32).is_open:
+            self._open()
+        return super().fit(rows, observer)
 
     @property
     def layout(self) -> LayoutName:
@@ -61,11 +82,11 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
         return self.matcher(x.dtype).complete_where_needed(x)
 
     def best(self, x: Tensor) -> Niches:
-        return self.matcher(x.dtype).best(x)
+        return self._decoding(x.dtype).best(x)
 
     def decode(self, rule: Tensor, code: Tensor) -> Tensor:
-        network = self.matcher(code.dtype)
-        return network.decode(rule[:, None], code[:, None, : network.n_hidden])
+        code = code[:, None, : self.matcher(code.dtype).n_hidden]
+        return self._decoding(code.dtype).outputs(rule[:, None], code)[:, 0]
 
     def embed(self, x: Tensor) -> Tensor:
         network = self.matcher(x.dtype, self.aligned)
@@ -97,7 +118,7 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
         return cost + is_empty * 2 * region.variance(self.rules)
 
     def niche_models(self) -> NicheModels:
-        region = self.rules.condition
+        region = self.matcher(torch.float32).planes
         along = torch.einsum("nh,nhi->ni", region.spread, region.axes.square())
         variance = along + self.rules.error[:, None] / self.n_outputs
         return NicheModels(region.centre, variance, region.spread[:, 0].sqrt())
@@ -126,26 +147,47 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
         tensors = {name: tensor.to(draws.device) for name, tensor in tensors.items()}
         system = super().restore(state, tensors, settings, draws)
         system.embedding = from_saved(Embedding, tensors, "embedding", name=state["layout"])
-        system.aligned = (
-            cls.kind.restore(tensors, "aligned") if "aligned.error" in tensors else None
-        )
+        if "aligned.error" in tensors:
+            system.aligned = Rules.restore_conditions(Region, tensors, "aligned")
         system.recent = list(state["recent"])
         system.kept = [tensors["kept"]] if "kept" in tensors else None
         system.n_laid_out = state["n_laid_out"]
         return system
 
-    def _finish(self, schedule: Schedule) -> Tensor:
-        x, labels = super()._finish(schedule), schedule.rows.targets_at(schedule.sample)
-        self._align(x, schedule.rows, labels)
+    def _decoding(self, dtype: torch.dtype) -> Decoding:
+        """It is kept with the matchers, until the rules learn."""
+        if (key := ("decoding", dtype)) not in self._matchers:
+            self._matchers[key] = Decoding(self.rules.body, self.matcher(dtype))
+        return self._matchers[key]
+
+    def _open(self) -> None:
+        """Multiply the basis out of the live rules, and take away any gates."""
+        rules, basis = self.rules, self.rules.basis
+        condition, body = rules.condition.lifted(basis), rules.body.lifted(basis)
+        self.learner.rules = replace(
+            rules, basis=Basis.none(basis.first), condition=condition, body=body
+        )
+        self._matchers.clear()
+
+    def _finish(self, schedule: Schedule, observer: Observer) -> Tensor:
+        x, labels = super()._finish(schedule, observer), schedule.rows.targets_at(schedule.sample)
+        self._align(x, schedule.rows, labels, observer)
         self._keep(x, labels)
         return x
 
-    def _align(self, x: Tensor, rows: Rows, labels: Tensor | None) -> None:
+    def _align(
+        self, x: Tensor, rows: Rows, labels: Tensor | None, observer: Observer | None = None
+    ) -> None:
         owners, classes = rows.scaling.owners.to(x.device), class_indices(labels)
         self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, classes, self.draws)
         self.aligned, self.n_laid_out = None, len(x)
         if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
             distributed.adopt_first(*to_saved(self.embedding).values())
+
+    def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
+        if not self.matcher(torch.float32).is_open:
+            self._open()
+        super()._pass(rows, order, pool)
 
     def _keep(self, x: Tensor, labels: Tensor | None) -> None:
         if self.kept is not None:
@@ -153,6 +195,7 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
             self.kept.append(torch.cat([x.double(), keys.double()[:, None]], 1))
 
     def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
+        self._follow_bounds(rows)
         x, labels = self._pool(rows, sample), rows.targets_at(sample)
         self._keep(x, labels)
         count = sum(map(len, self.kept or ()))
@@ -163,6 +206,14 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
             self.kept, self.n_laid_out = self.kept if count < full else None, count
         else:
             self._follow(rows, order, x, labels)
+
+    def _follow_bounds(self, rows: Rows) -> None:
+        """The stream may have crossed a bound, which is then none."""
+        outputs = self.rules.body.outputs
+        if len(outputs.steepness) == len(rows.scaling.numbers):
+            low, high = Outputs.of(rows.scaling, rows.device).bounds
+            bounds = torch.stack([low.minimum(outputs.bounds[0]), high.maximum(outputs.bounds[1])])
+            self.rules.body.outputs = replace(outputs, bounds=bounds)
 
     def _lay_out_again(self, kept: Tensor, rows: Rows) -> None:
         """Also make room for as many rules as a fit of the `kept` rows would have."""
@@ -189,7 +240,7 @@ class Autoencoder(Engine[Region, LinearAutoencoder]):
             self.embedding = self.embedding.follow(before, self.rules.condition)
             return
         if self.aligned is None:
-            self.aligned = self.rules.to(x.device)
+            self.aligned = self.rules.without_bodies().to(x.device)
             self._matchers.clear()
         usual = float(self.learner.context.held_out_error)
         for place, rules in enumerate((self.aligned, None)):

@@ -20,8 +20,7 @@ from neurolcs.neural.embedding.neighbours import (
 )
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
-from neurolcs.neural.engine.niches import Pairs
-from neurolcs.neural.engine.population import GENERAL, TINY
+from neurolcs.neural.engine.niches import GENERAL, TINY, Pairs
 from neurolcs.storage import saved_as
 
 LayoutName = Literal["pca", "tethered", "neighbours", "labels", "frame"]
@@ -115,7 +114,7 @@ class Embedding:
         draws: Draws,
     ) -> "Embedding":
         """The general rule gives PCA, and the others add what draws neighbours together."""
-        region, scores = network.region, code.code[:, -1]
+        region, scores = network.planes, code.code[:, -1]
         axes, spread = region.axes[GENERAL], region.spread[GENERAL]
         scale, turn = 2 * (spread.mean() + TINY).rsqrt(), _towards_columns(axes, spread)
         maps = x.new_zeros(network.n_rules, network.n_hidden + 1, network.n_hidden)
@@ -187,7 +186,7 @@ class Embedding:
 
     def _fit_way_back(self, network: Network, code: NicheCode) -> None:
         """Ridge regression of each rule's code on the embedding, shrunk to what it had."""
-        self.anchors = self.embed(network, network.region.centre)
+        self.anchors = self.embed(network, network.planes.centre)
         offset = code.times(self.maps)[:, None] - self.anchors[code.rule]
         pairs = Pairs(code.rule, len(self.maps))
         scatter = pairs.outer(offset, offset, code.share)

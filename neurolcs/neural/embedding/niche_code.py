@@ -7,8 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from neurolcs.neural.conditions.network import LOCALITY_IN_CODES, Network
-from neurolcs.neural.engine.niches import Niches, blend
-from neurolcs.neural.engine.population import GENERAL
+from neurolcs.neural.engine.niches import GENERAL, Niches, blend
 
 BLOCKS = 8  #: how many specialised rules share a row
 SHARPNESS = 2  #: higher gives the best rule more of a row, and a less smooth code

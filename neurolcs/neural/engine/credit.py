@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from neurolcs.neural.engine.niches import Lesson
-from neurolcs.neural.engine.population import TINY, AnyRules
+from neurolcs.neural.engine.niches import TINY, Lesson
+from neurolcs.neural.engine.population import AnyRules
 
 #: each count of a training step, as logs name them
 COUNTS = ("rows", "error", "match_set_size", "unmatched", "offspring", "covers")

@@ -38,7 +38,7 @@ class Draws:
         return type(self), (self.seed, self.device), self.generator.get_state().numpy()
 
     def __setstate__(self, state: NDArray[np.uint8]) -> None:
-        self.generator.set_state(torch.tensor(state))
+        self.generator.set_state(torch.from_numpy(state.copy()))
 
     def _draw(self, function: Callable[..., Tensor], size: object, dtype: torch.dtype) -> Tensor:
         source = self.generator

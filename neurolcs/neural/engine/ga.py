@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from neurolcs.neural.engine import operators
-from neurolcs.neural.engine.niches import Niches
-from neurolcs.neural.engine.population import GENERAL, TINY, AnyRules
+from neurolcs.neural.engine.niches import GENERAL, TINY, Niches
+from neurolcs.neural.engine.population import AnyRules
 from neurolcs.neural.engine.settings import Context
 
 MARGIN = 0.4  #: an offspring only replaces a rule less useful than this share of its parent
@@ -31,13 +31,18 @@ def breed(
 ) -> Tensor:
     """Run the GA in the `niches` of the rows `x`, and return how many offspring went in.
 
-    An offspring first adapts its own mutation rate, which then sets how much it varies.
+    An offspring first adapts its own mutation rate, which then sets how much it varies. The
+    fittest of a brood takes the place, so rates are selected by the offspring that they gave.
     """
     births = choose_births(rules, niches, share, context)
-    offspring = rules.take(births.parent)
+    brood, count = rules.condition.brood, len(births.parent)
+    offspring = rules.take(births.parent[:, None].expand(-1, brood).flatten())
     normal = context.draws.normal(len(offspring))
     offspring.mutation_rate = operators.self_adapt(offspring.mutation_rate, normal)
-    offspring.condition.vary(offspring, x[births.row], pool, len(rules), context)
+    gains = offspring.condition.vary(offspring, x[births.row], pool, len(rules), context)
+    if gains is not None:
+        first = brood * torch.arange(count, device=x.device)
+        offspring = offspring.take(first + gains.view(count, brood).argmax(1))
     offspring.body.vary(offspring, rules, context)
     upkeep = offspring.body.upkeep(offspring, len(rules), context)
     if upkeep is not None:

@@ -11,9 +11,10 @@ from torch.nn.functional import pad
 from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.devices.distributed import rank_in_shares
 from neurolcs.neural.engine import credit, ga
-from neurolcs.neural.engine.niches import Batch, Lesson, Niches, Pairs
-from neurolcs.neural.engine.population import GENERAL, B, C, RuleKind, Rules
+from neurolcs.neural.engine.niches import GENERAL, Batch, Lesson, Pairs
+from neurolcs.neural.engine.population import B, C, RuleKind, Rules
 from neurolcs.neural.engine.settings import Context
+from neurolcs.neural.inputs.basis import Basis
 
 _GENERAL_ROWS = 2048  # that the first general rule is made from
 _TUNING_ROWS = 96  # that the conditions are tuned on at each step: more cost time
@@ -27,20 +28,24 @@ class Learner(Generic[C, B]):
         self.rules, self.context = rules, context
 
     @classmethod
-    def cover(cls, kind: RuleKind[C, B], pool: Batch, n_rules: int, context: Context) -> Self:
+    def cover(
+        cls, kind: RuleKind[C, B], pool: Batch, basis: Basis, n_rules: int, context: Context
+    ) -> Self:
         """Start with the general rule, and a rule covering each of the first rows of `pool`."""
-        x = pool.x
-        rules = Rules.untried(*kind.condition.cover_all(x[:_GENERAL_ROWS], context))
+        x = basis.see(pool.x)
+        rules = Rules.untried(*kind.condition.cover_all(x[:_GENERAL_ROWS], context), basis)
         if n_rules > 1:
             seeds = x[torch.arange(n_rules - 1, device=x.device) % len(x)]
-            covering = Rules.untried(*kind.condition.cover(seeds, x, n_rules, context))
+            covering = Rules.untried(*kind.condition.cover(seeds, x, n_rules, context), basis)
             rules = rules.followed_by(covering)
+        if not basis.is_none:  # every rule also misses what lies outside it
+            rules.error += (pool.x.square().sum() - x.square().sum()).clamp_min(0) / len(x)
         rules.experience.fill_(len(x) / n_rules / 2)
         rules.experience[: GENERAL + 1].fill_(len(x))
         rules.niche_size.fill_(n_rules / 2)
         rules.mutation_rate.fill_(context.settings.mutation_rate)
         rules.timestamp.fill_(context.horizon // 2)  # the GA waits until usefulness means something
-        rules.condition.tune(rules, x[-128:], context)
+        rules.condition.tune(rules, pool.x[-128:], context)
         rules.body = kind.body.start(rules, pool, context)
         return cls(rules, context)
 
@@ -54,12 +59,15 @@ class Learner(Generic[C, B]):
         `credit.COUNTS`. It changes tensors in place, with fixed shapes.
 
         `gaps` says that the rows may hold NaN. Offspring take their neighbourhoods from `pool`,
-        and replace at most the share `turnover` of the population in a horizon.
+        which is as conditions see it, and replace at most the share `turnover` of the population
+        in a horizon.
         """
         rules, context, matcher = self.rules, self.context, self.matcher()
-        x = matcher.complete(batch.x) if gaps else batch.x
+        complete = matcher.complete_where_needed if batch.x.is_cpu else matcher.complete
+        x = complete(batch.x) if gaps else batch.x
         lesson = self._share_out(matcher, batch, x)
-        loss, error = rules.body.appraise(rules, matcher, lesson, gaps, context.settings)
+        seen = lesson.seen
+        loss, error = rules.body.appraise(rules, matcher, lesson, gaps, context)
 
         rules.experience *= (-len(x) / context.memory).exp()
         context.now += len(x)
@@ -74,7 +82,8 @@ class Learner(Generic[C, B]):
         births = none = x.new_zeros(())
         if context.settings.evolve and turnover and len(rules) > 1:
             niches = lesson.ranked.first(lesson.weight.shape[1] - 1)
-            births = ga.breed(rules, niches, x, pool, turnover * len(x) / context.horizon, context)
+            share = turnover * len(x) / context.horizon
+            births = ga.breed(rules, niches, seen, pool, share, context)
         rules.body.conclude()
         rules.specificity.lerp_(rules.condition.tune(rules, x[:_TUNING_ROWS], context), rate)
 
@@ -82,16 +91,19 @@ class Learner(Generic[C, B]):
         counts = none + len(x), error.sum(), sizes.sum(), unmatched.sum(), births, none
         return unmatched, torch.stack([count.float() for count in counts])
 
-    def cover_rows(self, x: Tensor, pool: Tensor) -> int:
-        """Cover the first few of the unmatched rows `x`, in place of the least useful rules.
+    def cover_rows(self, x: Tensor, pool: Tensor, most: int | None = None) -> int:
+        """Cover the first few of the rows `x`, or the first `most`, in place of the least useful
+        rules.
 
         Returns how many were covered.
         """
         rules, context = self.rules, self.context
-        x = x[: min(len(rules) - 1, int(_MOST_COVERED * len(rules)) + 1)].nan_to_num(0.0)
+        most = int(_MOST_COVERED * len(rules)) + 1 if most is None else most
+        x = x[: min(len(rules) - 1, most)].nan_to_num(0.0)
         if len(x) == 0:
             return 0
-        new: Rules[C, Any] = Rules.untried(*rules.condition.cover(x, pool, len(rules), context))
+        covering = rules.condition.cover(rules.basis.see(x), pool, len(rules), context)
+        new: Rules[C, Any] = Rules.untried(*covering, rules.basis)
         new.mutation_rate.fill_(context.settings.mutation_rate)
         new.timestamp += context.now
         new.usefulness += rules.usefulness.mean()
@@ -123,18 +135,11 @@ class Learner(Generic[C, B]):
     def _share_out(self, matcher: Matcher, batch: Batch, x: Tensor) -> Lesson:
         """Each row teaches its best matching rules, by their rank, and the general rule in full."""
         body, settings = self.rules.body, self.context.settings
-        rank = partial(matcher.rank_learners, k=body.niche + 1)
+        rank = partial(matcher.match_set, k=body.niche + 1)
         ranked = rank_in_shares(rank, x) if settings.distributed else rank(x)
         niches = ranked.first(ranked.rule.shape[1] - 1)
-        code, cost = matcher.general(x)
-        learners = Niches(
-            rule=pad(niches.rule, (0, 1), value=GENERAL),
-            code=torch.cat([niches.code, code[:, None]], 1),
-            error=torch.cat([niches.error, cost[:, None]], 1),
-            cost=torch.cat([niches.cost, cost[:, None]], 1),
-            matches=pad(niches.matches, (0, 1), value=True),
-            match_set_size=niches.match_set_size + 1,
-        )
+        learners = niches.with_general(*matcher.general(x))
         shares = credit.rank_weights(niches.rule.shape[1], body.sharing(settings), x.device)
         weight = pad(shares * niches.matches, (0, 1), value=1.0)
-        return Lesson(batch, x, ranked, learners, weight, Pairs(learners.rule, len(self.rules)), x)
+        pairs, seen = Pairs(learners.rule, len(self.rules)), self.rules.basis.see(x)
+        return Lesson(batch, x, ranked, learners, weight, pairs, seen, x[:0])

@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, pad
 
 from neurolcs.neural.devices.blocks import in_blocks
+
+GENERAL = 0  #: the index of the one rule that matches every row and learns from them all
+TINY = 1e-12  #: a squared length that is nothing beside scaled data, whose variance is 1
 
 
 @dataclass
@@ -24,6 +27,22 @@ class Niches:
 
     def first(self, k: int) -> "Niches":
         return Niches(**{n: t[:, :k] if t.ndim > 1 else t for n, t in vars(self).items()})
+
+    def at(self, places: Tensor) -> "Niches":
+        """The rules at each row's `places`, (B, K)."""
+        rows = torch.arange(len(places), device=places.device)[:, None]
+        return Niches(**{n: t[rows, places] if t.ndim > 1 else t for n, t in vars(self).items()})
+
+    def with_general(self, code: Tensor, cost: Tensor) -> "Niches":
+        """These rules, and last the general one with its `code`, (B, H), and `cost`, (B,)."""
+        return Niches(
+            rule=pad(self.rule, (0, 1), value=GENERAL),
+            code=torch.cat([self.code, code[:, None]], 1),
+            error=torch.cat([self.error, cost[:, None]], 1),
+            cost=torch.cat([self.cost, cost[:, None]], 1),
+            matches=pad(self.matches, (0, 1), value=True),
+            match_set_size=self.match_set_size + 1,
+        )
 
     @staticmethod
     def by_blocks(rank: Callable[[Tensor], "Niches"], x: Tensor, size: int) -> "Niches":
@@ -79,4 +98,6 @@ class Lesson:
     learners: Niches  #: the first K of those, and then the general rule
     weight: Tensor  #: (B, K + 1) how much of the row each learner takes
     pairs: Pairs  #: the learners' pairs
-    seen: Tensor  #: `x`, or (B, K + 1, I) where each learner fills the gaps for itself
+    #: (B, E) what conditions see of `x`, or (B, K + 1, E) where each fills the gaps for itself
+    seen: Tensor
+    misses: Tensor  #: (B, K + 1, D) if the body's `appraise` leaves them for its `learn`

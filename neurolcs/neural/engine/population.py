@@ -1,20 +1,18 @@
 """A population is a dataclass of tensors that share their first axis, the rule axis."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor
 
+from neurolcs.neural.inputs.basis import Basis
 from neurolcs.storage import from_saved, saved_as, to_saved
 
 if TYPE_CHECKING:
     from neurolcs.neural.bodies.base import Body
     from neurolcs.neural.conditions.base import Condition
-
-GENERAL = 0  #: the index of the one rule that matches every row and learns from them all
-TINY = 1e-12  #: a squared length that is nothing beside scaled data, whose variance is 1
 
 C = TypeVar("C", bound="Condition")
 B = TypeVar("B", bound="Body")
@@ -22,7 +20,8 @@ B = TypeVar("B", bound="Body")
 
 @dataclass
 class RuleTensors:
-    """Each field is (N, ...), or a 0-d tensor that all the rules share, or more `RuleTensors`."""
+    """Each field is (N, ...), or more `RuleTensors`, or something that all the rules share: a 0-d
+    tensor, or a frozen dataclass."""
 
     def take(self, index: Tensor) -> Self:
         """Copies of the rules at `index`, (G,)."""
@@ -48,19 +47,22 @@ class RuleTensors:
         for value in vars(self).values():
             if isinstance(value, RuleTensors):
                 yield from value.tensors()
-            elif value.ndim:
+            elif isinstance(value, Tensor) and value.ndim:
                 yield value
 
     def by_name(self) -> dict[str, Tensor]:
         """Copies of the tensors that have the rule axis, under their saved names."""
-        return {name: tensor.clone() for name, tensor in to_saved(self).items() if tensor.ndim}
+        own = set(map(id, self.tensors()))
+        return {name: each.clone() for name, each in to_saved(self).items() if id(each) in own}
 
     def _map(self, function: Callable[..., Tensor], *others: Self) -> Self:
-        mapped = {}
+        mapped: dict[str, Any] = {}
         for name, value in vars(self).items():
             peers = [getattr(other, name) for other in others]
-            nested = isinstance(value, RuleTensors)
-            mapped[name] = value._map(function, *peers) if nested else function(value, *peers)
+            if isinstance(value, RuleTensors):
+                mapped[name] = value._map(function, *peers)
+            else:
+                mapped[name] = function(value, *peers) if isinstance(value, Tensor) else value
         return type(self)(**mapped)
 
 
@@ -93,11 +95,12 @@ class Rules(Population, Generic[C, B]):
     experience: Tensor = saved_as("experience")  #: (N,) the weight of the rows behind them
     #: (N,) the running error per row that deleting the rule would add
     usefulness: Tensor = saved_as("usefulness")
+    basis: Basis = saved_as("basis")  #: that their weights are factored over
     condition: C = saved_as("")
     body: B = saved_as("")
 
     @classmethod
-    def untried(cls, condition: C, error: Tensor) -> "Rules[C, Any]":
+    def untried(cls, condition: C, error: Tensor, basis: Basis) -> "Rules[C, Any]":
         """Rules with a first guess at their `error`, and no bodies yet."""
         no_body: Any = RuleTensors()
         return cls(
@@ -108,9 +111,22 @@ class Rules(Population, Generic[C, B]):
             timestamp=torch.zeros_like(error, dtype=torch.int64),
             experience=torch.ones_like(error),
             usefulness=torch.zeros_like(error),
+            basis=basis,
             condition=condition,
             body=no_body,
         )
+
+    def without_bodies(self) -> "Rules[C, Any]":
+        no_body: Any = RuleTensors()
+        return replace(self, body=no_body)
+
+    @classmethod
+    def restore_conditions(
+        cls, condition: type[C], tensors: Mapping[str, Tensor], prefix: str
+    ) -> "Rules[C, Any]":
+        """Rules that were saved with no bodies."""
+        conditions = from_saved(condition, tensors, prefix)
+        return from_saved(cls, tensors, prefix, condition=conditions, body=RuleTensors())
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A whole fit in the default mode: rounds of steps, until held-out error stops improving."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,15 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from neurolcs.neural.bodies.base import Body
 from neurolcs.neural.devices import sizing
 from neurolcs.neural.devices.cuda_graph import GraphedStep, Step
-from neurolcs.neural.engine import operators
+from neurolcs.neural.engine import growth, operators
 from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Batch
-from neurolcs.neural.engine.population import B, C, RuleKind
+from neurolcs.neural.engine.population import AnyRules, B, C, RuleKind
 from neurolcs.neural.engine.settings import Context, Settings
+from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.storage import saved_as
 
@@ -25,6 +28,7 @@ MOST_ROUNDS = 100
 TURNOVER = 0.3  #: the most of the population that the GA replaces in a round
 SETTLING_ROUNDS = 2  #: at the end: no GA, and the held-out rows are learnt from too
 _MOST_HELD_OUT = 2048
+_SHORTEST_ROUND = 512  # rows
 
 AnyLearner = Learner[Any, Any]
 
@@ -38,6 +42,8 @@ class Stage:
     stale: int = saved_as("stale", default=0)  #: rounds since it was last beaten
     settled: int = saved_as("settled", default=0)
     patience: int = saved_as("patience", default=1)  #: the last review's factor
+    is_growing: bool = saved_as("is_growing", default=False)
+    generations: growth.History = saved_as("generations", default_factory=list)
 
 
 def split(n_rows: int, settings: Settings, draws: Draws) -> tuple[Tensor, int]:
@@ -68,49 +74,41 @@ class Schedule:
             self.order = _hold_out_rare_rows(self.order, held, rows.weights)
             self.copies = rows.weights[self.order] / rows.weights.min()
             round_rows += int(self.copies[: n_rows - held].sum()) - (n_rows - held)
-        self.horizon = round_rows = min(round_rows, ROUND_ROWS)
-        self.batch = min(
-            sizing.batch_size(round_rows // 4, n_inputs, settings, draws.device), round_rows
-        )
+        self.horizon, self.is_stream = min(round_rows, ROUND_ROWS), stream
         self.n_training = n_rows - held
         self.sample = self.order[: sizing.sample_size(n_inputs, settings.n_components)]
         pool = rows.batch(self.sample[: self.n_training])
         self.held_out = rows.batch(self.order[-held:] if held else self.sample[:_MOST_HELD_OUT])
         self.pool = Batch(pool.x.nan_to_num(0.0), pool.targets) if rows.has_missing else pool
-        self._steps: dict[bool, Step] = {}
+        self._seen: Tensor | None = None  # the pool, as conditions see it
+        self._graph: tuple[AnyRules, float, Step] | None = None
 
-    def start(self, kind: RuleKind[C, B]) -> Learner[C, B]:
-        settings, zero = self.settings, self.pool.x.new_zeros(())
-        n_rules = settings.n_rules or kind.body.count_rules(
-            self.n_expected, self.rows.n_columns, settings, self.draws.device
-        )
-        context = Context(settings, self.draws, self.horizon, zero.long(), zero + 1, zero)
-        return Learner.cover(kind, self.pool, n_rules, context)
+    def start(self, kind: RuleKind[C, B]) -> tuple[Learner[C, B], Stage]:
+        """A stream may leave any basis, and has no rounds to grow in."""
+        x, zero = self.pool.x, self.pool.x.new_zeros(())
+        scalars = zero.long(), zero + 1, zero, zero.clone()
+        context = Context(self.settings, self.draws, self.horizon, *scalars)
+        basis = Basis.none(x) if self.is_stream else kind.body.find_basis(x, context)
+        n_rules = limit = self._most_rules(kind.body, basis)
+        if kind.body.grows(self.settings) and not self.is_stream:
+            n_rules = min(limit, growth.FIRST_RULES)
+        learner = Learner.cover(kind, self.pool, basis, n_rules, context)
+        return learner, Stage(is_growing=n_rules < limit)
 
-    def advance(self, learner: AnyLearner, stage: Stage) -> Tensor:
-        """Run one round, and return its `COUNTS`."""
+    def advance(self, learner: AnyLearner, stage: Stage, tally: Callable[[Tensor], None]) -> None:
+        """Run one round, handing each step's `COUNTS` to `tally`."""
         stage.rounds += 1
         self.draws.restart(1, stage.rounds)
-        context, settling = learner.context, self._has_converged(learner, stage)
+        settling = self._has_converged(learner, stage)
         stage.settled += settling
-        n_rows = len(self.rows) if settling else self.n_training
-        positions = self._draw_round(n_rows)
-        whole = len(positions) // self.batch * self.batch
-        index = self.order[positions[: min(whole, self._allowance(learner))]]
-        longest = max(n_rows, context.horizon)
-        context.memory.copy_((context.now.float() / 3).clamp(context.horizon, longest))
-
-        totals = self.pool.x.new_zeros(len(COUNTS))
-        if len(index):
-            step = self._step(learner, settling)
-            results = [step(self.rows.batch(part)) for part in index.split(self.batch)]
-            totals += torch.stack([counts for _, counts in results]).sum(0)
-            unmatched = index[torch.cat([missed for missed, _ in results])][:64]
-            if not settling and len(unmatched):
-                totals[-1:] += learner.cover_rows(self.rows.take(unmatched), self.pool.x)
-        if not settling:
-            self.validate(learner, stage)
-        return totals
+        if stage.is_growing:
+            self._grow(learner, stage, tally, settling)
+        else:
+            learner.context.horizon = self.horizon
+            self._train(learner, stage, tally, 0.0 if settling else TURNOVER)
+        if stage.generations and self.settings.evolve and not settling:
+            paying = growth.paying(learner.rules, learner.context.held_out_error)
+            learner.rules = learner.rules.take(paying)
 
     def validate(self, learner: AnyLearner, stage: Stage) -> None:
         """Measure the held-out error, and count the rounds since it last improved."""
@@ -142,6 +140,85 @@ class Schedule:
         learner.settle(x, None if self.copies is None else self.copies[: len(x)].float())
         return x
 
+    def _most_rules(self, body: type[Body], basis: Basis) -> int:
+        n_seen = basis.see(self.pool.x[:1]).shape[1]
+        return self.settings.n_rules or body.count_rules(
+            self.n_expected, n_seen, self.settings, self.draws.device
+        )
+
+    def _grow(
+        self, learner: AnyLearner, stage: Stage, tally: Callable[[Tensor], None], settling: bool
+    ) -> None:
+        """A generation: a round as long as its rules need, in which the GA fills new places.
+
+        Covering fills them if there is no GA, or if `n_rules` is owed and no rows are left.
+        """
+        settings, context, size = self.settings, learner.context, len(learner.rules)
+        limit = self._most_rules(type(learner.rules.body), learner.rules.basis)
+        wanted = (settings.n_rules or size) if settling else growth.next_size(size, limit)
+        context.horizon = min(max(growth.ROWS_A_RULE * wanted, _SHORTEST_ROUND), self.horizon)
+        learner.restore_places(wanted)
+        if settling or not settings.evolve:
+            self._cover_places(learner, tally)
+        # The places are filled in the first half of the round, and then rules compete for them.
+        turnover = 0.0 if settling else 2 * (wanted - size) / wanted
+        self._train(learner, stage, tally, turnover)
+        stage.is_growing = not settling and wanted < limit
+        if stage.is_growing and settings.n_rules is None:
+            matcher = learner.matcher()
+            general = matcher.general(matcher.complete_where_needed(self.held_out.x))[1].mean()
+            stage.generations.append([wanted, float(context.held_out_error), float(general)])
+            n_free = self.rows.n_columns - settings.n_components
+            stage.is_growing = growth.still_gains(stage.generations, n_free)
+        stage.stale = 0
+
+    def _cover_places(self, learner: AnyLearner, tally: Callable[[Tensor], None]) -> None:
+        if empty := int((~learner.rules.condition.living(learner.rules)).sum()):
+            places = self.draws.permutation(max(empty, len(self.pool.x)))[:empty]
+            self._cover(learner, self.pool.x[places % len(self.pool.x)], tally, empty)
+
+    def _cover(
+        self, learner: AnyLearner, x: Tensor, tally: Callable[[Tensor], None], most: int | None
+    ) -> None:
+        counts = x.new_zeros(len(COUNTS))
+        counts[-1:] += learner.cover_rows(x, self._pool_seen(learner), most)
+        tally(counts)
+
+    def _train(
+        self, learner: AnyLearner, stage: Stage, tally: Callable[[Tensor], None], turnover: float
+    ) -> None:
+        """Learn from a horizon's rows, and unless the fit is settling, judge the result."""
+        context, n_rows = learner.context, len(self.rows) if stage.settled else self.n_training
+        positions = self._draw_round(n_rows)
+        if context.horizon < self.horizon:
+            positions = positions[: context.horizon]
+        wanted = context.horizon // learner.rules.body.steps
+        size = sizing.batch_size(wanted, self.rows.n_columns, self.settings, self.draws.device)
+        whole = len(positions) // (size := min(size, context.horizon)) * size
+        index = self.order[positions[: min(whole, self._allowance(learner))]]
+        longest = max(n_rows, context.horizon)
+        context.memory.copy_((context.now.float() / 3).clamp(context.horizon, longest))
+
+        step, unmatched = self._step(learner, turnover, stage), [index[:0].bool()]
+        error = context.held_out_error * 0
+        for part in index.split(size) if len(index) else ():
+            missed, counts = step(self.rows.batch(part))
+            unmatched.append(missed)
+            error += counts[COUNTS.index("error")] / len(index)
+            tally(counts)
+        if stage.is_growing:
+            self._cover_places(learner, tally)
+        if not stage.settled:
+            if len(index := index[torch.cat(unmatched)][:64]):
+                self._cover(learner, self.rows.take(index), tally, None)
+            self.validate(learner, stage)
+            context.overfitting.copy_((context.held_out_error - error).clamp_min(0))
+
+    def _pool_seen(self, learner: AnyLearner) -> Tensor:
+        if self._seen is None:
+            self._seen = learner.rules.basis.see(self.pool.x)
+        return self._seen
+
     def _draw_round(self, n_rows: int) -> Tensor:
         """Places among the first `n_rows` of `order`: one pass, or a sample of a longer one."""
         if self.copies is None:
@@ -156,13 +233,15 @@ class Schedule:
         spins = (shuffle + self.draws.uniform(1).double()) / count
         return operators.roulette(copies, spins)
 
-    def _step(self, learner: AnyLearner, settling: bool) -> Step:
-        if settling not in self._steps:
-            gaps, turnover = self.rows.has_missing, 0.0 if settling else TURNOVER
-            step: Step = partial(learner.step, pool=self.pool.x, gaps=gaps, turnover=turnover)
-            graphed = self.settings.cuda_graph and self.pool.x.is_cuda
-            self._steps[settling] = GraphedStep(step, self.draws.generator) if graphed else step
-        return self._steps[settling]
+    def _step(self, learner: AnyLearner, turnover: float, stage: Stage) -> Step:
+        """A graph holds the rules' addresses, so it lasts only as long as their tensors do."""
+        pool, gaps = self._pool_seen(learner), self.rows.has_missing
+        step: Step = partial(learner.step, pool=pool, gaps=gaps, turnover=turnover)
+        if not (self.settings.cuda_graph and pool.is_cuda) or stage.is_growing:
+            return step
+        if self._graph is None or self._graph[0] is not learner.rules or self._graph[1] != turnover:
+            self._graph = learner.rules, turnover, GraphedStep(step, self.draws.generator)
+        return self._graph[2]
 
     def _allowance(self, learner: AnyLearner) -> int:
         limit = self.settings.max_steps

@@ -1,5 +1,6 @@
 """A learner's settings, and the state that it shares with conditions and bodies."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -33,6 +34,16 @@ class Settings:
     distributed: bool = saved_as("distributed", default=False)
 
 
+class Observer:
+    """Is told how a fit is going between the moments when its state is whole. This one is deaf."""
+
+    def stepped(self) -> None:
+        """A batch has been learnt."""
+
+    def aligned(self, step: int, measure: Callable[[], dict[str, Tensor]]) -> None:
+        """The layout has taken a step. `measure()` gives its figures, at some cost."""
+
+
 @dataclass
 class Context:
     """The tensors are 0-d and change in place, so that a step never waits for the device."""
@@ -43,3 +54,4 @@ class Context:
     now: Tensor = saved_as("now")  #: int64, the rows learnt from
     memory: Tensor = saved_as("memory")  #: the rows that weights recall
     held_out_error: Tensor = saved_as("held_out_error")  #: per row, when last measured
+    overfitting: Tensor = saved_as("overfitting")  #: how far that lies above the training error

@@ -14,7 +14,7 @@ from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Batch
 from neurolcs.neural.engine.population import B, C, RuleKind, Rules
 from neurolcs.neural.engine.schedule import Schedule, Stage, split
-from neurolcs.neural.engine.settings import Context, Settings
+from neurolcs.neural.engine.settings import Context, Observer, Settings
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.resources import require_memory
 from neurolcs.storage import from_saved, to_saved
@@ -40,7 +40,7 @@ class Engine(Generic[C, B]):
         #: if the fit's table repeated rows, a bit for each row that it held out
         self._held_out: Tensor | None = None
         self._schedule: Schedule | None = None  # handed from `begin` to the first call
-        self._matchers: dict[tuple[torch.dtype, bool], Any] = {}
+        self._matchers: dict[object, Any] = {}
 
     @property
     def rules(self) -> Rules[C, B]:
@@ -83,7 +83,7 @@ class Engine(Generic[C, B]):
         batch = min(n_rows, sizing.batch_size(8192, n_inputs, settings, device))
         n_hidden = min(settings.n_components, n_inputs)
         n_features = cls.kind.body.n_features(n_inputs, settings)
-        per_rule = 8 * (n_hidden + 1) * (n_inputs + n_hidden) + 1000 * (n_hidden + 2)
+        per_rule = 12 * (n_hidden + 1) * (n_inputs + n_hidden) + 1000 * (n_hidden + 2)
         per_rule += 20 * n_features**2 + 10 * batch * n_features
         per_row = 60 * n_features + 30 * n_inputs + 100 * (n_hidden + 1)
         sample = min(n_rows, sizing.sample_size(n_inputs, n_hidden))
@@ -97,7 +97,8 @@ class Engine(Generic[C, B]):
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
         schedule = Schedule(rows, settings, draws, stream=stream)
-        system = cls(schedule.start(cls.kind), None if stream else Stage())
+        learner, stage = schedule.start(cls.kind)
+        system = cls(learner, None if stream else stage)
         system._totals[-1:] += system.capacity  # every first rule counts as a cover
         system._schedule = schedule
         if rows.first_copy is not None and not stream:
@@ -113,17 +114,23 @@ class Engine(Generic[C, B]):
     def configure(self, settings: Settings) -> None:
         self.learner.context.settings, self.stage = settings, None
 
-    def fit(self, rows: Rows) -> Iterator[float]:
+    def fit(self, rows: Rows, observer: Observer) -> Iterator[float]:
         stage = self.stage or Stage()
         schedule = self._schedule or Schedule(rows, self.settings, self.draws)
         self._schedule = None
+
+        def tally(counts: Tensor) -> None:
+            self._totals += counts
+            observer.stepped()
+
         if stage.rounds == 0:
             yield 0.0
         while not schedule.is_finished(stage):
-            self._totals += schedule.advance(self.learner, stage)
+            schedule.advance(self.learner, stage, tally)
+            self.capacity = len(self.rules)
             self._matchers.clear()
             yield schedule.fraction(stage)
-        self._finish(schedule)
+        self._finish(schedule, observer)
         self.stage = None
 
     def learn(self, rows: Rows) -> Iterator[None]:
@@ -134,7 +141,7 @@ class Engine(Generic[C, B]):
         else:
             schedule.validate(self.learner, Stage())
             self._pass(rows, order, self._pool(rows, sample))
-            self._finish(schedule)
+            self._finish(schedule, Observer())
         yield
 
     def held_out_rows(self, n_rows: int) -> Tensor:
@@ -208,7 +215,7 @@ class Engine(Generic[C, B]):
         size = sizing.sample_size(rows.n_columns, self.settings.n_components)
         return order, rows.without_repeats(order)[:size]
 
-    def _finish(self, schedule: Schedule) -> Tensor:
+    def _finish(self, schedule: Schedule, observer: Observer) -> Tensor:
         """End a fit, or a stream's first call. Returns the schedule's sample, completed."""
         self.learner.drop_shed()
         x = schedule.finish(self.learner)
@@ -232,6 +239,7 @@ class Engine(Generic[C, B]):
         learner, context = self.learner, self.learner.context
         size = sizing.batch_size(context.horizon // 12, pool.shape[1], self.settings, pool.device)
         learner.restore_places(self.capacity)
+        context.overfitting.copy_(context.held_out_error)  # every row is new to the rules
         for index in order.repeat(self.rules.body.stream_passes).split(size):
             longest = _LONGEST_MEMORY * context.horizon
             context.memory.copy_(context.now.clamp(context.horizon, longest))

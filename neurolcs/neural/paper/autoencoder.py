@@ -7,17 +7,17 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor
 
-from neurolcs.neural.bodies.linear import LINEAR_RULES, Regions
 from neurolcs.neural.conditions import subspaces
 from neurolcs.neural.conditions.network import Network
-from neurolcs.neural.conditions.region import Region
+from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.embedding.layout import Embedding, LayoutName
 from neurolcs.neural.embedding.niche_code import BLOCKS, NicheCode
 from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Niches, Pairs
 from neurolcs.neural.engine.population import Rules
-from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.engine.settings import Observer, Settings
+from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.paper.runs import PaperRuns, random_rules
 from neurolcs.neural.paper.sigmoid import Layout, SigmoidRules
@@ -84,12 +84,12 @@ class PaperAutoencoder:
         first = rows.take(torch.arange(min(len(rows), 1024), device=draws.device))
         n_axes = min(settings.n_components, layout.n_inputs)
         plane, error = subspaces.pca(first, n_axes, Draws(draws.seed, draws.device))
-        frame = Rules.untried(Region.around(plane), error)
+        frame = Rules.untried(Region.around(plane), error, Basis.none(first))
         model = cls(random_rules(layout, count, settings, draws), frame, settings, draws)
         model.is_fitting = not stream
         return model
 
-    def fit(self, rows: Rows) -> Iterator[float]:
+    def fit(self, rows: Rows, observer: Observer) -> Iterator[float]:
         """Step on rows drawn at random, yielding the share done after each round."""
         total = self.settings.max_steps or min(_PASSES * len(rows), _MOST_STEPS)
         sampler = Draws(self.draws.seed, self.draws.device)
@@ -174,7 +174,7 @@ class PaperAutoencoder:
     ) -> Self:
         placed = {name: tensor.to(draws.device) for name, tensor in tensors.items()}
         rules = from_saved(SigmoidRules, placed, "rules")
-        model = cls(rules, LINEAR_RULES.restore(placed, "frame"), settings, draws)
+        model = cls(rules, Rules.restore_conditions(Region, placed, "frame"), settings, draws)
         model.embedding = from_saved(Embedding, placed, "embedding")
         model.steps, model.is_fitting = state["steps"], state["is_fitting"]
         draws.restart(model.steps)  # a generator's state only suits its own kind of device

@@ -1,0 +1,51 @@
+"""How large a population becomes: it grows by generations while held-out rows gain from that."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.engine.niches import GENERAL
+from neurolcs.neural.engine.population import AnyRules
+
+FIRST_RULES = 4  #: the general rule, and a few that each cover a large part of the data
+ROWS_A_RULE = 24  #: that a generation learns from: more judge each size better, and take longer
+_RATE = 2**0.5  # of a generation's size over the last one's
+_WORTHWHILE = 0.05  # the share of the error that twice the rules must remove
+_FEWEST_JUDGED = 16  # rules; the errors of fewer are too much a matter of luck
+_MOST_DELETED = 0.1  # of the population at once, since each of two twins looks needless
+
+History = list[list[float]]  #: each generation's size, held-out error, and the general rule's
+
+
+def next_size(size: int, limit: int) -> int:
+    return min(math.ceil(size * _RATE), limit)
+
+
+def still_gains(history: History, n_free: int) -> bool:
+    """Whether to breed another generation. `n_free` inputs are left beyond the hidden nodes.
+
+    Even on noise, the best of N rules does better than one, as its number carries log N bits of
+    the row. Rate–distortion theory puts that gain at up to N ** (-2 / `n_free`). Rules that gain
+    no more have found no structure.
+    """
+    size, error, general = history[-1]
+    if size < _FEWEST_JUDGED:
+        return True
+    if error >= general * size ** (-2 / max(n_free, 1)):
+        return False
+    earlier = [entry for entry in history if entry[0] <= size / 3] or history[:1]
+    doublings = math.log2(size / earlier[-1][0])
+    return error < earlier[-1][1] * (1 - _WORTHWHILE) ** doublings
+
+
+def paying(rules: AnyRules, error: Tensor) -> Tensor:
+    """The places of the rules to keep, given the population's `error` per row.
+
+    A rule must save what growth asks of a new one. One whose rows another rule serves as well
+    saves nothing, and so is subsumed by it.
+    """
+    rent = _WORTHWHILE / math.log(2) * error / len(rules)
+    rank = rules.usefulness.argsort(stable=True).argsort()
+    keep = (rules.usefulness >= rent) | (rank >= int(_MOST_DELETED * len(rules)))
+    return (keep | (torch.arange(len(rules), device=keep.device) == GENERAL)).nonzero()[:, 0]

@@ -1,0 +1,94 @@
+"""An autoencoder's output nodes, each of the kind that suits its column."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from neurolcs.caching import FieldsOnly
+from neurolcs.neural.engine.niches import Pairs
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.storage import saved_as
+
+_SOFTMAX_GAIN = 8.0  # logits for a whole level: higher is surer of the strongest one
+_STEEPNESSES = (0.01, 0.4, 0.8, 1.2, 1.6, 2.2)  # from a straight line to nearly a step
+
+
+@dataclass(frozen=True)
+class Outputs(FieldsOnly):
+    """K nodes for numbers, and then L for levels. All work in the units of the inputs.
+
+    A number with two bounds gets a logistic curve, stretched to reach them. Other numbers are
+    linear, up to the one bound that they may have. The levels of a category share a softmax.
+    """
+
+    bounds: Tensor = saved_as("bounds")  #: (2, K), or ±inf
+    steepness: Tensor = saved_as("steepness")  #: (K,) of the logistic curves
+    category: Tensor = saved_as("category")  #: (L,) int64, counted from 0
+    share: Tensor = saved_as("share")  #: (L,) what was subtracted to centre each level
+
+    @classmethod
+    def linear(cls, x: Tensor) -> "Outputs":
+        """For rows like `x`, (B, I)."""
+        ones = torch.ones_like(x[0])
+        bounds = torch.stack([-ones, ones]) * torch.inf
+        return cls(bounds, _STEEPNESSES[0] * ones, ones[:0].long(), ones[:0].clone())
+
+    @classmethod
+    def of(cls, scaling: Scaling, device: torch.device) -> "Outputs":
+        bounds = (scaling.tails.compress(scaling.bounds) - scaling.offset) / scaling.unit
+        bounds = torch.where(scaling.bounds.isfinite() & scaling.varies, bounds, torch.nan)
+        ends = torch.tensor([[-torch.inf], [torch.inf]], dtype=bounds.dtype)
+        bounds = torch.where(bounds.isnan(), ends, bounds)[:, scaling.numbers].float().to(device)
+        category = scaling.levels.column.unique(return_inverse=True)[1].to(device)
+        steepness = torch.full_like(bounds[0], _STEEPNESSES[0])
+        return cls(bounds, steepness, category, scaling.levels.share.float().to(device))
+
+    def apply(self, sums: Tensor) -> Tensor:
+        """(B, I) outputs from the nodes' weighted `sums`, (B, I)."""
+        numbers = self._numbers(sums[:, : len(self.steepness)], self.steepness)
+        if len(self.category) == 0:
+            return numbers
+        return torch.cat([numbers, self._levels(sums[:, len(self.steepness) :])], 1)
+
+    def fit_steepness(self, sums: Tensor, x: Tensor) -> None:
+        """Give each curve the steepness that takes `sums` nearest to the held-out rows `x`."""
+        if self._n_logistic:
+            sums, x = (rows[:, : len(self.steepness)] for rows in (sums, x))
+            trials = torch.tensor(_STEEPNESSES, dtype=x.dtype).to(x.device)
+            errors = [(self._numbers(sums, trial) - x).square().nansum(0) for trial in trials]
+            self.steepness.copy_(trials[torch.stack(errors).argmin(0)])
+
+    def _numbers(self, sums: Tensor, steepness: Tensor) -> Tensor:
+        """The logistic curve is written as tanh, about the middle of the bounds."""
+        low, high = self.bounds.to(sums.dtype)
+        if self._n_logistic:
+            middle, half, steepness = (low + high) / 2, (high - low) / 2, steepness.to(sums.dtype)
+            slope = steepness / half
+            curve = torch.addcmul(-middle * slope, sums, slope).tanh_()
+            curve = torch.addcmul(middle, curve, half / steepness.tanh())
+            is_whole = self._n_logistic == len(low)
+            sums = curve if is_whole else torch.where(half.isfinite(), curve, sums)
+        return sums.maximum(low).minimum(high)
+
+    def _levels(self, sums: Tensor) -> Tensor:
+        """What the levels leave of a whole competes too, for the rare ones that have no node."""
+        share = self.share.to(sums.dtype)[:, None]
+        claims = sums.T + share
+        ones = torch.ones_like(share)
+        odds, rest = _odds(claims), _odds(1 - self._categories.sum(claims, ones))
+        totals = self._categories.sum(odds, ones) + rest
+        return (odds / totals.index_select(0, self.category) - share).T
+
+    @cached_property
+    def _n_logistic(self) -> int:
+        return int(self.bounds.isfinite().all(0).sum())
+
+    @cached_property
+    def _categories(self) -> Pairs:
+        return Pairs(self.category[:, None], int(self.category.max()) + 1)
+
+
+def _odds(claims: Tensor) -> Tensor:
+    return (claims.clamp(-3, 4) * _SOFTMAX_GAIN).exp_()
