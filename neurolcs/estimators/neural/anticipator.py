@@ -17,10 +17,13 @@ from neurolcs.estimators.neural.streams import as_array
 from neurolcs.estimators.neural.transitions import Transitions
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.inputs.matrix import Matrix, Statistics
+from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.predictors import PerceptronPredictor, Predictor
 
 MOST_STEPS = 100_000_000
 _WORST_CHANGE = 1e9  # scaled changes are held within this, so that float32 squares stay finite
+_NEW_STEPS = 0.1  # a world is finite if its next step is new with at most this chance,
+_SHARED_VALUES = 0.75  # and each column has at most this many values for each distinct step
 
 
 class NeuralAnticipator(PredictiveModel):
@@ -57,9 +60,11 @@ class NeuralAnticipator(PredictiveModel):
         """Learn from logged transitions, in eight passes: (n, D), (n,) or (n, A), and (n, D)."""
         logged = observations, actions, next_observations
         with self._unchanged_on_error():
-            if not self.__sklearn_is_fitted__():
-                self._transitions = Transitions.judge(*logged, self.column_kinds)
-            return super().partial_fit(*self._transitions.pairs(*logged))
+            if self.__sklearn_is_fitted__():
+                span = self._scaling.span.numpy()
+            else:
+                self._transitions, span = Transitions.judge(*logged, self.column_kinds), None
+            return super().partial_fit(*self._transitions.pairs(*logged, span))
 
     def predict(self, observations: Any, actions: Any) -> Any:
         """(n, D): the next observations, as a DataFrame if they have categories or dates."""
@@ -130,9 +135,12 @@ class NeuralAnticipator(PredictiveModel):
         seen = Statistics(Matrix(targets).blocks(), targets.shape[1])
         self._change = np.stack([seen.mean, np.sqrt(np.where(seen.varies, seen.variance, 1))])
 
-    def _scaled(self, targets: NDArray[Any]) -> NDArray[np.float32]:
-        scaled = (targets - self._change[0]) / self._change[1]
-        return scaled.clip(-_WORST_CHANGE, _WORST_CHANGE).astype(np.float32)
+    def _as_rows(self, matrix: Matrix, targets: NDArray[Any], device: torch.device) -> Rows:
+        scaled = ((targets - self._change[0]) / self._change[1]).clip(-_WORST_CHANGE, _WORST_CHANGE)
+        rows = super()._as_rows(matrix, scaled.astype(np.float32), device)
+        if rows.first_copy is not None and _is_finite_world(matrix, rows.first_copy):
+            rows.first_copy = None  # its next steps repeat the logged ones, so held-out steps do
+        return rows
 
     def _scale_mode(self) -> str:
         return "columns" if self.scale == "auto" else self.scale
@@ -146,3 +154,15 @@ class NeuralAnticipator(PredictiveModel):
         super()._restore(state, tensors)
         self._transitions = Transitions.from_saved(state)
         self._change = tensors["scale.change"].numpy()
+
+
+def _is_finite_world(matrix: Matrix, first_copy: NDArray[np.intp]) -> bool:
+    """Whether the steps keep to a grid of values, and nearly all were taken more than once.
+
+    The share that were taken only once is the chance that the next is new (Good, 1953).
+    """
+    places, counts = np.unique(first_copy, return_counts=True)
+    if np.count_nonzero(counts == 1) > _NEW_STEPS * len(first_copy):
+        return False
+    n_values = 1 + np.count_nonzero(np.diff(np.sort(matrix.read(places), 0), axis=0), axis=0)
+    return bool(n_values.max() <= _SHARED_VALUES * len(places))

@@ -80,8 +80,8 @@ class NeuralModel(Model, Generic[S]):
     def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
         """Fix whatever else depends on the first data."""
 
-    def _scaled(self, targets: Any) -> Any:
-        return targets
+    def _as_rows(self, matrix: Matrix, targets: Any, device: torch.device) -> Rows:
+        return Rows(matrix, self._scaling, device, targets)
 
     def _log_rows(self, rows: Rows, y: Any, final: bool) -> None:
         """Log whatever needs rows to show."""
@@ -186,6 +186,7 @@ class NeuralModel(Model, Generic[S]):
         check_is_fitted(self)
         return self._header.describe()
 
+    @plain_torch()
     def describe_rules(self) -> pd.DataFrame:
         """One row for each rule, indexed by its number. docs/api.md lists the columns."""
         check_is_fitted(self)
@@ -234,7 +235,7 @@ class NeuralModel(Model, Generic[S]):
         self._scaling = survey(matrix, self._scale_mode(), **gaps)
         self._adapt_to(matrix, targets)
         system.check_memory(matrix.n_rows, self._scaling.n_inputs, settings, device)
-        rows = Rows(matrix, self._scaling, device, self._scaled(targets))
+        rows = self._as_rows(matrix, targets, device)
         self._system = system.begin(rows, settings, Draws(seed, device), stream=stream)
         self._early = None
         return rows
@@ -246,7 +247,7 @@ class NeuralModel(Model, Generic[S]):
         allow_missing = self._allows_gaps(type(self._system))
         scaling = widened(self._scaling, matrix, allow_missing=allow_missing)
         self._scaling = scaling if widen else self._scaling
-        return Rows(matrix, self._scaling, self._system.draws.device, self._scaled(targets))
+        return self._as_rows(matrix, targets, self._system.draws.device)
 
     def _open_fit(self, X: Any, y: Any) -> Rows:
         with self._unchanged_on_error():

@@ -63,6 +63,11 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
         best = self.predict_proba(X).argmax(1)
         return self.classes_[best]
 
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of the labels that are predicted. A loader may yield them beside its rows."""
+        X, y = self._unstream(X, y)
+        return float(super().score(X, _labels(y), sample_weight))
+
     @plain_torch()
     def explain(self, X: Any) -> pd.DataFrame:
         """Which rules decided each row: their shares of its vote, and the class each chose."""

@@ -121,8 +121,7 @@ class Header(FieldsOnly):
             )
             return _as_frame(data, self.titles)
         frame = frames.as_pandas(X)
-        given = names.unique([str(label) for label in frame.columns.tolist()])
-        needed = [name for name in given if name not in self._unused]
+        needed = [name for name in _names(frame) if name not in self._unused]
         if needed == self._feature_names:
             return frame
         if self.inputs is not None and not self.is_named and set(needed) == {*self._feature_names}:
@@ -138,7 +137,7 @@ class Header(FieldsOnly):
             return matrix.read(slice(None))
         rows = self.restore(matrix.read(slice(None))) if isinstance(X, Table) else X
         frame = self.framed(model, rows)
-        frame = frame.set_axis(names.unique([str(label) for label in frame.columns]), axis=1)
+        frame = frame.set_axis(_names(frame), axis=1)
         return frame.reindex(columns=self.titles).set_axis(self.inputs or self.titles, axis=1)
 
     def restore(self, values: NDArray[Any]) -> Any:
@@ -154,7 +153,12 @@ class Header(FieldsOnly):
 
     def fill(self, model: Any, X: Any, values: NDArray[Any]) -> Any:
         """`X` with its gaps taken from the features `values`. Other cells stay as they are."""
-        if isinstance(X, Table) or not (self.is_typed or self._places is not None):
+        is_plain = not self.is_typed and self._places is None
+        if is_plain and frames.is_frame(X):  # whose columns may be in another order
+            return values[
+                :, pd.Index(self._feature_names).get_indexer(_names(self.framed(model, X)))
+            ]
+        if is_plain or isinstance(X, Table):
             return self.restore(values)
         filled = frames.fill_gaps(self.framed(model, X), values, self.features)
         if frames.is_frame(X):
@@ -195,6 +199,10 @@ class Header(FieldsOnly):
         expected = BaseEstimator()
         expected.feature_names_in_ = np.array(self._feature_names, dtype=object)
         validate_data(expected, pd.DataFrame(columns=given), reset=False, skip_check_array=True)
+
+
+def _names(frame: pd.DataFrame) -> list[str]:
+    return names.unique([str(label) for label in frame.columns.tolist()])
 
 
 def _counts(labels: Any) -> bool:

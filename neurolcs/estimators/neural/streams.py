@@ -20,6 +20,7 @@ from neurolcs.data.table import Table
 _ROW_KEYS = ("x", "data", "input", "inputs", "features", "image", "images", "pixel_values")
 _LABEL_KEYS = ("y", "label", "labels", "target", "targets", "class")
 _SHUFFLERS = (RandomSampler, SubsetRandomSampler, WeightedRandomSampler)
+_SAMPLER_NAMES = ("sampler", "batch_sampler", "_index_sampler")  # the last is iter(loader)'s
 
 
 def as_array(values: Any) -> Any:
@@ -52,13 +53,21 @@ def unstream(X: Any, y: Any, read_frames: Callable[[Iterable[Any]], Table]) -> t
     elif first is None or not len(table := spool.stacked(map(_dense_rows, chain([first], rest)))):
         raise ValueError("X gave no rows; an iterator can be read only once")
     if not labels:
-        if y is not None and isinstance(getattr(X, "sampler", None), _SHUFFLERS):
+        if y is not None and _shuffles(X):
             raise ValueError("X shuffles its rows, so y can't be matched: have X yield the labels")
         return table, y
     own = np.concatenate(labels)
     if y is not None and not np.array_equal(np.ravel(as_array(y)), own.ravel()):
         raise ValueError("X yields labels of its own, and y differs from them: pass only one")
     return table, own
+
+
+def _shuffles(loader: Any) -> bool:
+    """Whether `loader`, or a sampler within it, draws its rows in a random order."""
+    if isinstance(loader, _SHUFFLERS) or getattr(loader, "shuffle", None) is True:
+        return True
+    parts = (getattr(loader, name, None) for name in _SAMPLER_NAMES)
+    return any(_shuffles(part) for part in parts if part is not None)
 
 
 def _rows_and_labels(batch: Any) -> tuple[Any, Any]:
@@ -91,6 +100,8 @@ def _from_dict(batch: dict[Any, Any]) -> tuple[Any, Any]:
 
 def _dense_rows(batch: Any) -> NDArray[Any]:
     options = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_2d": False}
+    if isinstance(batch, np.ndarray) and batch.dtype == object:
+        batch = np.where(pd.isna(batch), np.nan, batch)
     rows = check_array(as_array(batch), True, allow_nd=True, **options)
     rows = rows.astype(np.result_type(rows.dtype, np.float32), copy=False)
     if rows.ndim < 2:

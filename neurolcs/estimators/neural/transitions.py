@@ -16,7 +16,7 @@ from neurolcs.data import frames, names
 from neurolcs.data.columns import Column
 from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.streams import as_array
-from neurolcs.neural.inputs.survey import MOST_LEVELS
+from neurolcs.neural.inputs.survey import MOST_LEVELS, misread_rows
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,7 @@ class Transitions:
     @classmethod
     def judge(cls, observations: Any, actions: Any, following: Any, kinds: frames.Kinds) -> Self:
         """Every column is part of the state unless `kinds` sets it aside: a counter is no id."""
-        tables, headers = [_as_table(observations), _as_table(actions)], []
-        if frames.is_frame(after := _as_table(following)) and after.shape == tables[0].shape:
-            both = (
-                [tables[0], after.set_axis(tables[0].columns, axis=1)]
-                if frames.is_frame(tables[0])
-                else []
-            )
-            tables[0] = pd.concat(both) if both else tables[0]  # a level may only be arrived at
+        tables, headers = [_with_arrivals(observations, following), _as_table(actions)], []
         unknown = dict(kinds) if isinstance(kinds, Mapping) else {}
         for table in tables:
             own: frames.Kinds = kinds if isinstance(kinds, str) else None
@@ -76,6 +69,8 @@ class Transitions:
         if header.is_typed or len(header.features) < table.shape[1] or frames.is_frame(table):
             frame = pd.DataFrame(table).infer_objects().set_axis(header.titles, axis=1)
             table = frames.read_frame(frame, columns=header.columns).values
+        if table.dtype == object:
+            table = np.where(pd.isna(table), np.nan, table)
         table = np.asarray(table, np.float32 if table.dtype == np.float32 else np.float64)
         if not np.isfinite(table).all():
             raise ValueError(f"{name} contains NaN or infinity, and a transition can't have gaps")
@@ -89,14 +84,21 @@ class Transitions:
         return np.hstack([state, taken.astype(state.dtype)])
 
     def pairs(
-        self, observations: Any, actions: Any, following: Any
+        self, observations: Any, actions: Any, following: Any, span: NDArray[Any] | None = None
     ) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The inputs, and the changes to predict."""
+        """The inputs, and the changes to predict. `span` is the range of any earlier inputs.
+
+        A step to or from a misread observation is left out, since its change means nothing.
+        """
         inputs = self.inputs(observations, actions)
         after = _expand(self.read("next_observations", following), self.observations)
         if len(after) != len(inputs):
             raise ValueError("observations and next_observations must have as many rows")
-        return inputs, after.astype(float) - inputs[:, : after.shape[1]]
+        state = slice(after.shape[1])
+        both = np.vstack([inputs[:, state], after], dtype=float)
+        misread = misread_rows(both, None if span is None else span[:, state])
+        sound = ~misread.reshape(2, -1).any(0)
+        return inputs[sound], (both[len(after) :] - both[: len(after)])[sound]
 
     def collapse(self, state: NDArray[Any]) -> NDArray[Any]:
         """Observations' numeric forms, in which a category has its strongest level."""
@@ -130,6 +132,17 @@ def _expand(values: NDArray[Any], header: Header) -> NDArray[Any]:
     return np.hstack(
         [v == np.arange(_width(c)) if c.kind == "category" else v for c, v in pairs], dtype=float
     )
+
+
+def _with_arrivals(observations: Any, following: Any) -> Any:
+    """The observations and then the next ones, since a level may only ever be arrived at."""
+    before, after = _as_table(observations), _as_table(following)
+    if before.shape != after.shape or frames.is_frame(before) != frames.is_frame(after):
+        return before
+    if not frames.is_frame(before):
+        return np.concatenate([before, after]) if before.dtype == object else before
+    is_renamed = set(after.columns) != set(before.columns)
+    return pd.concat([before, after.set_axis(before.columns, axis=1) if is_renamed else after])
 
 
 def _as_table(values: Any) -> Any:

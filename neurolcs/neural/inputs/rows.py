@@ -13,6 +13,7 @@ from torch import Tensor
 from neurolcs.neural.engine.niches import Batch
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import BLOCK_CELLS, Matrix
+from neurolcs.neural.inputs.near_copies import first_near_copies
 from neurolcs.resources import free_memory
 
 _CPU_RESIDENT = 2**28  # bytes; a larger table is scaled batch by batch
@@ -49,8 +50,8 @@ class Rows:
             hashes[part] = row_hashes(x)
             if self._resident is not None:
                 self._resident[part] = x.to(device)
-        #: (n,) for each row, the place of its first copy; None if no row is repeated
-        self.first_copy = first_copies(hashes)
+        #: (n,) for each row, the place of its first copy or near copy; None if none is repeated
+        self.first_copy = self._with_near_copies(first_copies(hashes))
 
     def __len__(self) -> int:
         return int(self.matrix.n_rows if self._places is None else len(self._places))
@@ -106,6 +107,19 @@ class Rows:
         rows = self.matrix.read(np.linspace(0, len(self) - 1, count, dtype=int))
         targets = b"" if self.targets is None else self.targets.cpu().numpy().tobytes()
         return zlib.crc32(rows.data, zlib.crc32(targets, len(self)))
+
+    def _with_near_copies(self, first: NDArray[np.intp] | None) -> NDArray[np.intp] | None:
+        """Near copies must have near outputs too: otherwise what parts them may be the signal."""
+
+        def read(index: NDArray[np.intp]) -> Tensor:
+            batch = self.batch(torch.from_numpy(index).to(self.device))
+            return torch.cat([batch.x, batch.targets], 1).cpu().nan_to_num_(0.0)
+
+        places = np.arange(len(self)) if first is None else np.unique(first)
+        near = first_near_copies(read, places, read(places[:1]).shape[1])
+        if near is None:
+            return first
+        return near if first is None else near[np.searchsorted(places, first)]
 
 
 def row_hashes(x: Tensor) -> NDArray[np.uint64]:

@@ -19,6 +19,8 @@ _FEW = 0.005  # the share that wild values of several sizes may fill: more are a
 # few values, a gap is less surprising.
 _GAP, _GAP_AMONG_FEW, _FEW_VALUES = 5, 100, 5
 _FENCE = 0.25  # wild values are pulled in to this share of that span beyond the rest
+_NINES = 10.0 ** np.arange(2, 16) - 1  # 99, 999, ...: the usual codes for a failed reading
+_ALONE = 4  # wild cells in a column that are too few to learn anything from
 _CRUSHED = 0.1  # a tail is heavy if the quartiles lie within this many standard deviations
 _GRADES = 10  # columns with no more values than this are grades, not measurements
 _PILE = 0.01  # the share of a column's cells at its extreme that marks a bound
@@ -102,6 +104,21 @@ def widened(scaling: Scaling, matrix: Matrix, *, allow_missing: bool) -> Scaling
     return replace(scaling, unit=unit, varies=varies, bounds=bounds, span=span, tails=tails)
 
 
+def misread_rows(values: Floats, span: Floats | None = None) -> Mask:
+    """Which rows hold a wild value that is no rare event to learn from.
+
+    Such a value is nearly alone in its column, or is a code like -9999, or lies in a row that is
+    wild in most columns. If `span`, (2, I), has the range of earlier rows, it is far beyond that.
+    """
+    fences = _tails(values, np.sort(values, 0), may_compress=False).fences.numpy()
+    wild = (values < fences[0]) | (values > fences[1])
+    if span is not None:
+        wild &= np.abs(values - values.clip(*span)) > _GAP * (span[1] - span[0])
+    is_code = np.isin(np.abs(values), _NINES)
+    is_mostly_wild = wild.sum(1) > max(1, np.count_nonzero(np.ptp(values, axis=0)) / 2)
+    return is_mostly_wild | (wild & (is_code | (wild.sum(0) <= _ALONE))).any(1)
+
+
 def _tame(block: Floats, tails: Tails) -> Floats:
     """`block` with its tails compressed, and without its wild values."""
     if tails.is_idle:
@@ -140,17 +157,19 @@ def _tails(sample: Floats, ordered: Floats, *, may_compress: bool) -> Tails:
                 fences[end, j] = rest[-end] + sign * _FENCE * (rest[-1] - rest[0])
                 sentinels[end, j] = run[0] if is_sentinel else np.nan
 
-    # A nearly constant column has no span to judge by, so it goes by the other columns: its value
-    # is wild if it is their sentinel, or lies in a row that is wild in most of them.
+    # A column with few values has little span to judge by, so it also goes by the other columns:
+    # its value is wild if it is their sentinel, or lies in a row that is wild in most of them.
     wild = (sample < fences[0]) | (sample > fences[1])
     wild_rows = 2 * wild.sum(1) > np.count_nonzero(inner_high > inner_low)
-    for j in np.flatnonzero(stretched & ~judged) if wild.any() else ():
+    codes = sentinels[np.abs(sentinels) > 1]  # flags and counts hold 0 and ±1 in earnest
+    for j in np.flatnonzero(stretched) if wild.any() else ():
         values = sample[:, j]
-        is_sentinel = np.isin(values, sentinels)
+        is_sentinel = np.isin(values, codes)
         rest = values[~(wild_rows | is_sentinel | np.isnan(values))]
         for end, sign in enumerate((-1, 1) if 2 * len(rest) > count[j] else ()):
             edge = sign * (sign * rest).max()
-            if (outside := sign * (values - edge) > _GAP * np.ptp(rest)).any():
+            outside = sign * (values - edge) > _GAP * np.ptp(rest)
+            if outside.any() and np.isinf(fences[end, j]):
                 fences[end, j] = edge
                 sentinels[end, j] = np.where(is_sentinel, values, np.nan)[outside][0]
     return tails
