@@ -116,9 +116,12 @@ def test_labels_shape_the_embedding_only_when_supervised():
 
 
 def test_labels_help_where_neighbours_are_noise():
-    data = split(*noisy_flags())
+    """Other columns vary together more than those that tell the class, so they lead the axes."""
+    rng = np.random.default_rng(0)
+    y, loud = rng.integers(3, size=1600), rng.normal(size=(1600, 4)) @ rng.normal(size=(4, 40))
+    data = split(np.c_[2 * np.eye(3)[y], loud] + rng.normal(size=(1600, 43)) * 0.7, y)
     supervised = make(2, supervised=True).fit(data[0], data[2])
-    assert accuracy(supervised, data) >= accuracy(make(2).fit(data[0]), data) - 0.02
+    assert accuracy(supervised, data) > accuracy(make(2).fit(data[0]), data) + 0.2
 
 
 def test_the_niche_code_makes_classes_linear():
@@ -126,7 +129,8 @@ def test_the_niche_code_makes_classes_linear():
     code = model.transform(TEST)
     assert code.shape == (len(TEST), len(model.get_feature_names_out()))
     assert code.getnnz(1).max() <= 10 * 5
-    assert LogisticRegression().fit(model.transform(X), Y).score(code, Y_TEST) > 0.98
+    raw = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, Y).score(TEST, Y_TEST)
+    assert LogisticRegression().fit(model.transform(X), Y).score(code, Y_TEST) > max(raw, 0.97)
     assert round_trip(model, TEST) < 1.1 * -model.score(TEST)
 
 

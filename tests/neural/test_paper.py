@@ -141,10 +141,18 @@ def test_evolution_lowers_the_error(device):
 
 
 def test_fitness_survives_errors_whose_power_overflows():
-    X = noisy_bits(400, 400, random_state=0)  # errors near 10, and 10 ** 50 is no float32
-    model = YCSAE.paper(n_rules=20, random_state=0).partial_fit(X)
-    assert all(tensor.isfinite().all() for tensor in model.rules_.values())
-    assert model.rules_["timestamp"].max() > 300
+    """Errors are near 10, and 10 ** 50 is no float32. The transcription's float64 can hold it."""
+    device, X = torch.device("cpu"), noisy_bits(200, 400, random_state=0)
+    settings = Settings(3, 20, True, 10, 50, 0.05, 0.1, learning_rate=0.25)
+    layout, draws = Layout(400, 3), Draws(0, device)
+    engine = PaperRuns(random_rules(layout, 20, settings, draws), layout, settings, [draws], 0)
+    plain = Transcription(400, settings, Draws(0, device))
+    engine.learn(torch.tensor(X[None], dtype=torch.float32))
+    for row in X.astype(float):
+        plain.step(row)
+    assert (engine.rules.error**50).isinf().all()
+    assert plain.generations > 10
+    np.testing.assert_allclose(engine.rules.genes, [rule.genes for rule in plain.rules], atol=1e-5)
 
 
 def test_runs_evolved_together_equal_runs_evolved_alone():

@@ -32,7 +32,8 @@ def test_a_fit_logs_every_kind_of_entry(tmp_path):
         b'"n_components": 3' in log.Tensors("settings/text_summary")[0].tensor_proto.string_val[0]
     )
 
-    records = read_metrics(tmp_path)
+    *records, scores = read_metrics(tmp_path)
+    assert scores["label_score/ycsae"] == model.code_scores_["codes"]
     assert [event.step for event in log.Tensors("error/train")] == [r["step"] for r in records]
     assert records[0]["ga/covers"] >= model.n_rules_
     assert sum(record["ga/offspring"] for record in records) > 0
