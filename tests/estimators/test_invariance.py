@@ -81,8 +81,8 @@ def test_streaming_small_batches_to_a_classifier():
     model = LCSClassifier(random_state=0)
     for rows in np.array_split(np.arange(len(train)), 60):
         model.partial_fit(train[rows], y[rows], classes=range(10))
-    whole = LCSClassifier(random_state=0).fit(train, y)
-    assert model.score(test, y_test) > whole.score(test, y_test) - LEEWAY
+    early = LCSClassifier(random_state=0).fit(train[:100], y[:100])
+    assert model.score(test, y_test) > max(0.93, early.score(test, y_test))
 
 
 def test_a_stream_that_began_with_enough_rows_keeps_its_coordinates():

@@ -146,7 +146,7 @@ def test_fitness_survives_errors_whose_power_overflows():
     settings = Settings(3, 20, True, 10, 50, 0.05, 0.1, learning_rate=0.25)
     layout, draws = Layout(400, 3), Draws(0, device)
     engine = PaperRuns(random_rules(layout, 20, settings, draws), layout, settings, [draws], 0)
-    plain = Transcription(400, settings, Draws(0, device))
+    plain = Transcription(400, settings, DoubleDraws(0, device))
     engine.learn(torch.tensor(X[None], dtype=torch.float32))
     for row in X.astype(float):
         plain.step(row)
