@@ -90,6 +90,7 @@ def test_a_world_model_carries_a_moved_constant_along():
         ),
         pytest.param(DIGITS, spoilt(DIGITS[0], 0.01, 255), id="saturated pixels"),
         pytest.param(WINES, spoilt(WINES[0], 0.02, -999), id="-999"),
+        pytest.param(WINES, spoilt(WINES[0], 0.2, -9999), id="-9999 in a fifth of the cells"),
         pytest.param(WINES, spoilt(WINES[0], 0.01, 1e30), id="1e30"),
     ],
 )

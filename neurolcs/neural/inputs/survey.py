@@ -157,6 +157,16 @@ def _tails(sample: Floats, ordered: Floats, *, may_compress: bool) -> Tails:
                 fences[end, j] = rest[-end] + sign * _FENCE * (rest[-1] - rest[0])
                 sentinels[end, j] = run[0] if is_sentinel else np.nan
 
+    # A usual code for a failed reading may fill more than a tail, if it lies past as wide a gap.
+    for end, j in np.argwhere(np.isin(np.abs([low, high]), _NINES) & np.isinf(fences)):
+        values, sign = ordered[: count[j], j], 2 * end - 1
+        rest = values[values != values[-end]]
+        if len(rest) < max(_FEWEST_CELLS, count[j] / 2) or len(np.unique(rest)) < _FEW_VALUES:
+            continue
+        if abs(values[-end] - rest[-end]) > _GAP * np.ptp(rest):
+            fences[end, j] = rest[-end] + sign * _FENCE * np.ptp(rest)
+            sentinels[end, j] = values[-end]
+
     # A column with few values has little span to judge by, so it also goes by the other columns:
     # its value is wild if it is their sentinel, or lies in a row that is wild in most of them.
     wild = (sample < fences[0]) | (sample > fences[1])
