@@ -87,7 +87,7 @@ def test_bad_input_is_named(model):
 def test_it_relearns_when_the_dynamics_change(model):
     light = gymnasium.make("Pendulum-v1", g=3.0)
     changed, test = deepcopy(model), explore(light, 1000, seed=9)
-    assert -changed.partial_fit(*explore(light, 3000, seed=1)).score(test) < 0.02 * -model.score(
+    assert -changed.partial_fit(*explore(light, 3000, seed=1)).score(test) < 1e-3 * -model.score(
         test
     )
 

@@ -70,7 +70,9 @@ def test_the_match_output_and_fitness_choose_who_answers():
 
 
 def test_partial_fit_learns_classes_that_come_later():
-    model = make().partial_fit(X[Y == 0][:10], Y[Y == 0][:10], classes=[0, 1])
+    """The first call is long enough that the model does not start again on the later ones."""
+    first, labels = make_moons((400, 0), noise=0.15, random_state=1)
+    model = make().partial_fit(first, labels, classes=[0, 1])
     for rows in np.array_split(np.arange(len(X)), 10):
         model.partial_fit(X[rows], Y[rows])
     assert model.score(TEST, Y_TEST) > 0.93

@@ -159,6 +159,14 @@ def test_the_ga_moves_rules_to_a_rare_hard_class():
     assert errors[0] < 0.6 * errors[1]
 
 
+def test_rules_learn_without_the_ga():
+    model = make(n_rules=20, evolve=False).partial_fit(X[:347])
+    error = -model.score(TEST)
+    for batch in np.split(X[347:], 10):
+        model.partial_fit(batch)
+    assert -model.score(TEST) < 0.96 * error
+
+
 def test_the_ga_follows_drift():
     def second_half(model, error):
         for batch in np.array_split(X[Y < 5], 7):
@@ -178,8 +186,10 @@ def test_a_streams_axes_stay_steady(n_components):
     model = make(n_components).partial_fit(X[:347])
     frozen = KNeighborsClassifier().fit(model.transform(X[:347]), Y[:347])
     before, error = frozen.score(model.transform(TEST), Y_TEST), -model.score(TEST)
+    points = model.transform(TEST)
     for batch in np.split(X[347:], 10):
         model.partial_fit(batch)
+    assert np.abs(model.transform(TEST) - points).mean() < 0.08 * points.std()
     assert frozen.score(model.transform(TEST), Y_TEST) > before - 0.02
     assert -model.score(TEST) < error
     assert accuracy(model.realign(X)) > before
