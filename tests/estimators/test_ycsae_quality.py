@@ -116,9 +116,12 @@ def test_labels_shape_the_embedding_only_when_supervised():
 
 
 def test_labels_help_where_neighbours_are_noise():
-    data = split(*noisy_flags())
+    """Other columns vary together more than those that tell the class, so they lead the axes."""
+    rng = np.random.default_rng(0)
+    y, loud = rng.integers(3, size=1600), rng.normal(size=(1600, 4)) @ rng.normal(size=(4, 40))
+    data = split(np.c_[2 * np.eye(3)[y], loud] + rng.normal(size=(1600, 43)) * 0.7, y)
     supervised = make(2, supervised=True).fit(data[0], data[2])
-    assert accuracy(supervised, data) >= accuracy(make(2).fit(data[0]), data) - 0.02
+    assert accuracy(supervised, data) > accuracy(make(2).fit(data[0]), data) + 0.2
 
 
 def test_the_niche_code_makes_classes_linear():
@@ -126,7 +129,8 @@ def test_the_niche_code_makes_classes_linear():
     code = model.transform(TEST)
     assert code.shape == (len(TEST), len(model.get_feature_names_out()))
     assert code.getnnz(1).max() <= 10 * 5
-    assert LogisticRegression().fit(model.transform(X), Y).score(code, Y_TEST) > 0.98
+    raw = make_pipeline(StandardScaler(), LogisticRegression()).fit(X, Y).score(TEST, Y_TEST)
+    assert LogisticRegression().fit(model.transform(X), Y).score(code, Y_TEST) > max(raw, 0.97)
     assert round_trip(model, TEST) < 1.1 * -model.score(TEST)
 
 
@@ -155,6 +159,14 @@ def test_the_ga_moves_rules_to_a_rare_hard_class():
     assert errors[0] < 0.6 * errors[1]
 
 
+def test_rules_learn_without_the_ga():
+    model = make(n_rules=20, evolve=False).partial_fit(X[:347])
+    error = -model.score(TEST)
+    for batch in np.split(X[347:], 10):
+        model.partial_fit(batch)
+    assert -model.score(TEST) < 0.96 * error
+
+
 def test_the_ga_follows_drift():
     def second_half(model, error):
         for batch in np.array_split(X[Y < 5], 7):
@@ -174,8 +186,10 @@ def test_a_streams_axes_stay_steady(n_components):
     model = make(n_components).partial_fit(X[:347])
     frozen = KNeighborsClassifier().fit(model.transform(X[:347]), Y[:347])
     before, error = frozen.score(model.transform(TEST), Y_TEST), -model.score(TEST)
+    points = model.transform(TEST)
     for batch in np.split(X[347:], 10):
         model.partial_fit(batch)
+    assert np.abs(model.transform(TEST) - points).mean() < 0.08 * points.std()
     assert frozen.score(model.transform(TEST), Y_TEST) > before - 0.02
     assert -model.score(TEST) < error
     assert accuracy(model.realign(X)) > before
