@@ -69,13 +69,13 @@ class Decoder(Body):
 
     @classmethod
     def count_rules(
-        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device
+        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device, spare: int = 0
     ) -> int:
-        """As many as leave each rule more rows than its plane has corners, and a row cheap."""
+        """As many as keep the decoders smaller than the rows that conditions see, and a row cheap."""
         n_hidden = min(settings.n_components, n_inputs)
         work = (n_hidden + 1) * n_inputs + _WORK_PER_RULE
         affordable = max(_WORK.get(device.type, _WORK["cpu"]) // work, _FEWEST_RULES)
-        count = min(n_rows // (n_hidden + 3), affordable)
+        count = min(n_rows * n_inputs // ((n_hidden + 3) * (n_inputs + spare)), affordable)
         return max(count, 1 if n_rows >= SMALL_TABLE else min(_FEWEST_RULES, n_rows))
 
     @classmethod

@@ -13,6 +13,8 @@ ROWS_A_RULE = 24  #: that a generation learns from: more judge each size better,
 _RATE = 2**0.5  # of a generation's size over the last one's
 _WORTHWHILE = 0.05  # the share of the error that twice the rules must remove
 _FEWEST_JUDGED = 16  # rules; the errors of fewer are too much a matter of luck
+_DOUBT = 1.1  # times the gain that noise allows: higher takes weak structure for noise
+_FEWEST_FREE = 8  # inputs; in fewer, even the gain on noise is a fifth for each doubling
 _MOST_DELETED = 0.1  # of the population at once, since each of two twins looks needless
 
 History = list[list[float]]  #: each generation's size, held-out error, and the general rule's
@@ -32,7 +34,7 @@ def still_gains(history: History, n_free: int) -> bool:
     size, error, general = history[-1]
     if size < _FEWEST_JUDGED:
         return True
-    if error >= general * size ** (-2 / max(n_free, 1)):
+    if error >= general * size ** (-2 * _DOUBT / max(n_free, _FEWEST_FREE)):
         return False
     earlier = [entry for entry in history if entry[0] <= size / 3] or history[:1]
     doublings = math.log2(size / earlier[-1][0])

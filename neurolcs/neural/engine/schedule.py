@@ -143,7 +143,7 @@ class Schedule:
     def _most_rules(self, body: type[Body], basis: Basis) -> int:
         n_seen = basis.see(self.pool.x[:1]).shape[1]
         return self.settings.n_rules or body.count_rules(
-            self.n_expected, n_seen, self.settings, self.draws.device
+            self.n_expected, n_seen, self.settings, self.draws.device, len(basis.rest)
         )
 
     def _grow(

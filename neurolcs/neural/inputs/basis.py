@@ -14,7 +14,7 @@ _MOST_AXES = 256  # more would take longer to find than they save
 _PROBES = 256  # rows whose nearest neighbours are found
 # An axis is kept if the data varies along it by this many times what neighbouring rows differ by
 # in the average input. Lower keeps finer detail, in larger rules.
-_FOR_CONDITIONS, _FOR_BODIES = 3.0, 0.75
+_FOR_CONDITIONS, _FOR_BODIES = 5.0, 1.5
 
 
 @dataclass(frozen=True)
