@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from typing import Annotated, NoReturn
 
 import typer
@@ -9,6 +10,7 @@ import typer
 from neurolcs import __version__
 from neurolcs.cli.apply import score, transform
 from neurolcs.cli.demo import demo
+from neurolcs.cli.display import print_note
 from neurolcs.cli.fit import fit
 from neurolcs.cli.maze import maze
 from neurolcs.cli.report import report
@@ -31,11 +33,16 @@ def _root(
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    """Run a command. A mistake gets one line on standard error and a non-zero exit."""
+    """Run a command. A mistake gets one line on standard error and a non-zero exit.
+
+    A warning gets one line there too, and the command goes on.
+    """
     # Arrow's own allocator reserves a gigabyte at its first use, which a cap on the heap counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     try:
-        sys.exit(app(arguments, prog_name="neurolcs", standalone_mode=False) or 0)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: print_note(message)
+            sys.exit(app(arguments, prog_name="neurolcs", standalone_mode=False) or 0)
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         sys.exit(stop.exit_code)

@@ -76,12 +76,11 @@ def _apply(
         raise ValueError(f"{out} already exists: choose another --out, or pass --overwrite")
 
     from neurolcs.runs.applying import open_autoencoder, options_for, read_for, spelled
-    from neurolcs.runs.reduction import features_of
 
     model, source = open_autoencoder(run, device)
     chosen = options_for(model, source, data, ignore, options)
     table = read_for(model, source, data, ignore, ReadOptions(**chosen))
-    values, names = columns(model, features_of(table, model))
+    values, names = columns(model, table)
     write_codes(out, table, values, names)
     print(table.describe())
     if added := {name: value for name, value in chosen.items() if name not in options}:

@@ -1,13 +1,11 @@
-"""What the commands show: a progress bar and a closing summary."""
+"""What the commands show: a progress bar, notes and a closing summary."""
 
 import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 if TYPE_CHECKING:
     from neurolcs.estimators import base
@@ -16,6 +14,9 @@ if TYPE_CHECKING:
 @contextmanager
 def progress_bar(title: str) -> Iterator["base.Callback"]:
     """Yield a callback for `fit` that draws a bar on standard error."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
     columns = (
         TextColumn(title, markup=False),
         BarColumn(bar_width=24),
@@ -37,6 +38,10 @@ def progress_bar(title: str) -> Iterator["base.Callback"]:
     finally:
         if bar.live.is_started:
             bar.stop()
+
+
+def print_note(note: object) -> None:
+    print("note:", " ".join(str(note).splitlines()), file=sys.stderr)
 
 
 def print_summary(rows: Mapping[str, object]) -> None:

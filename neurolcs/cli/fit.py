@@ -46,12 +46,19 @@ def fit(
     started, folder = time.perf_counter(), run_folder(out, data.name.split(".")[0] or "fit", resume)
     if image_shape is not None and not re.fullmatch(r"\d+([x,]\d+){1,2}", image_shape):
         raise ValueError(f"--image-shape must look like 28x28 or 32x32x3; got {image_shape!r}")
+    if resume:
+        from neurolcs.runs.folder import settings_to_resume
+        from neurolcs.runs.reduction import predates_kinds
+
+        if predates_kinds(settings_to_resume(folder, overwrite)):
+            options["numbers_only"] = True
     table = read_table(data, label=label, ignore=ignore or (), options=ReadOptions(**options))
 
     from neurolcs.cli.display import print_summary, progress_bar, where_files_are
     from neurolcs.estimators.neural.ycsae import YCSAE
     from neurolcs.runs.reduction import run_reduction
     from neurolcs.runs.source import table_source
+    from neurolcs.runs.verdict import JUST_PCA, is_just_pca, spelled_scores
 
     shape = tuple(map(int, re.split("[x,]", image_shape))) if image_shape else table.image_shape
     given: dict[str, Any] = {"n_components": components, "n_rules": rules}
@@ -66,7 +73,7 @@ def fit(
         random_state=seed,
         device=device,
     )
-    print(table.describe(), flush=True)
+    print(table.describe(name_numbers=True), flush=True)
     source = table_source(data, label, ignore or [], options)
     with progress_bar("YCSAE") as show:
         model, summary = run_reduction(
@@ -76,11 +83,10 @@ def fit(
         f"{summary['error']:.4g}, and PCA's with {summary['pca_components']} components is "
         f"{summary['pca_error']:.4g} ({summary['measured_on']}, scale {model.scale_mode_!r})"
     )
-    print_summary(
-        {
-            "error": errors,
-            "rules": f"{model.n_rules_:,}",
-            "time": f"{time.perf_counter() - started:.1f} s",
-            **where_files_are(folder),
-        }
-    )
+    lines: dict[str, object] = {"error": errors}
+    if scores := summary["label_scores"]:
+        lines["label"] = f"{spelled_scores(scores)} ({scores['n_rows']:,} held-out labels)"
+    if is_just_pca(model):
+        lines["codes"] = JUST_PCA
+    lines |= {"rules": f"{model.n_rules_:,}", "time": f"{time.perf_counter() - started:.1f} s"}
+    print_summary(lines | where_files_are(folder))

@@ -1,12 +1,12 @@
 """`neurolcs report`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
 from neurolcs.cli.apply import Run
+from neurolcs.cli.display import print_note
 from neurolcs.cli.tables import Ignore, reads_a_table
 
 
@@ -31,5 +31,5 @@ def report(
         run, out, data=data, label=label, ignore=ignore or (), options=options
     )
     for note in notes:
-        print("note:", " ".join(note.splitlines()), file=sys.stderr)
+        print_note(note)
     print(f"Wrote {page}")

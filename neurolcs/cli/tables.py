@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Data = Annotated[Path, Argument(help="A .csv, .tsv, .xlsx, .parquet, .npy or .npz file.")]
+Data = Annotated[
+    Path, Argument(help="A .csv, .tsv, .xlsx, .parquet, .arff, libsvm, .npy or .npz file.")
+]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
 ]
@@ -30,6 +32,16 @@ _OPTIONS = {
     "sheet": _option(str, "NAME", "A workbook's sheet, or an .npz file's array."),
     "missing": _option(list[str], "TEXT", "Another spelling of missing. Repeatable."),
     "keep": _option(list[str], "COLUMN", "A feature that looks like an id. Repeatable."),
+    "kind": _option(
+        list[str],
+        "COLUMN=KIND",
+        "A column is a number, flag, category, date or unused. Repeatable.",
+    ),
+    "numbers_only": Annotated[
+        bool | None, Option("--numbers-only", help="Use only plain numbers as features.")
+    ],
+    "date_order": _option(str, "dmy|mdy|ymd", "How to read a date such as 01/02/03."),
+    "first_index": _option(int, "0|1", "The number of a libsvm file's first column."),
 }
 
 

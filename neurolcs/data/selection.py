@@ -56,6 +56,11 @@ class Request:
         return [column.name for column in self.features]
 
     @property
+    def is_nameless(self) -> bool:
+        """Whether the model's features had no names, so that only their order can match them."""
+        return self.feature_names == names.generated(len(self.features))
+
+    @property
     def mentioned(self) -> list[str]:
         """The names that the user gave."""
         label = [self.label] if self.label else []
@@ -208,7 +213,7 @@ def select(body: Body, request: Request) -> Table:
     if renamed := [new for new, old in zip(columns, filled_in, strict=True) if new != old]:
         notes.append(f"numbered the repeated names: {names.listed(renamed)}")
     shares = _Shares(columns, request, len(columns))
-    if body.titles is not None:
+    if body.titles is not None and (shares.by_name or not request.is_nameless):
         shares.require_names()
     if request.features and not shares.absent:
         shares.give_to_model(shares.by_name)
@@ -366,7 +371,7 @@ def select_from_matrix(matrix: Matrix, request: Request) -> Table:
 
     with _naming_cells(range(n_rows), has_header=True):
         if request.features:
-            if matrix.titles and request.feature_names != names.generated(len(request.features)):
+            if matrix.titles and not request.is_nameless:
                 shares.require_names()
             shares.give_to_model(_in_matrix(shares, bool(matrix.titles)))
         else:

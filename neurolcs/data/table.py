@@ -79,8 +79,11 @@ class Table:
             n_empty_rows=n_empty_rows,
         )
 
-    def describe(self) -> str:
-        """Say what was read, what was used as what, and what was set aside or assumed."""
+    def describe(self, *, name_numbers: bool = False) -> str:
+        """Say what was read, what was used as what, and what was set aside or assumed.
+
+        Features that are all plain numbers are only counted, unless `name_numbers` is set.
+        """
         n_rows, n_features = self.values.shape
         sizes = [names.counted(n_rows, "row"), names.counted(n_features, "feature")]
         if self.n_missing:
@@ -94,15 +97,14 @@ class Table:
         if more := sum(map(len, list(groups.values())[12:])):
             parts[12:] = [f"and {more:,} more"]
         details = "; ".join([*([f"set aside {', '.join(parts)}"] if parts else []), *self.notes])
-        lines = [", ".join(sizes), self._uses(), details[:1].upper() + details[1:]]
+        is_plain = all(column.is_plain_number for column in self.features)
+        uses = self._uses() if name_numbers or not is_plain else ""
+        lines = [", ".join(sizes), uses, details[:1].upper() + details[1:]]
         return "\n".join(filter(None, lines))
 
     def _uses(self) -> str:
-        """Which features are of which kind, unless all are plain numbers."""
-        features = self.features
-        if all(column.is_plain_number for column in features):
-            return ""
-        parts = []
+        """Which features are of which kind."""
+        features, parts = self.features, []
         for kind, plural in _PLURALS.items():
             group = [column for column in features if column.kind == kind]
             group.sort(key=lambda column: column.is_plain_number)

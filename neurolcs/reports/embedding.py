@@ -7,13 +7,22 @@ import numpy as np
 import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.text import Text
 from numpy.typing import ArrayLike, NDArray
 
+from neurolcs.data.names import counted
+from neurolcs.estimators.neural.assessment import is_measurement
 from neurolcs.reports.text import LITERAL, plain
 
 MOST_NAMED, _MOST_CYCLED = 20, 12
 _GREY, _MISSING = (0.75, 0.75, 0.75, 0.6), "#f2a9a0"
 _TAG = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 1.2}
+_TAG_GAP = 0.25  # of a tag's height, kept clear on each side
+# A value is far out if it lies past the bulk by over half the bulk's span. The bulk leaves this
+# share out at each end: more would put small clusters on the edge, and less would miss outliers.
+_TAIL, _REACH = 0.02, 0.5
+_LEGEND_CHARACTERS = 66  # that fit in one line of a legend
 
 
 def plot_embedding(
@@ -21,15 +30,19 @@ def plot_embedding(
 ) -> None:
     """Scatter the first two columns of `points`, (n, H), or a lone one against random jitter.
 
-    Labels that are measurements get a colour bar. Of other `labels`, (n,), the 20 commonest get a
-    colour and a tag, and the rest are grey. With `cycle`, all are classes, the colours repeat,
-    and the 12 commonest are tagged.
+    Far points are drawn at the edge, so they can't squeeze the others. Labels that are
+    measurements get a colour bar. Of other `labels`, (n,), the 20 commonest get a colour, and the
+    rest are grey. They are named by tags, or by a legend if tags would touch. With `cycle`, all are
+    classes, the colours repeat, and the 12 commonest are tagged where there is room.
     """
-    points = np.asarray(points).reshape(len(np.asarray(points)), -1)
-    x = points[:, 0]
-    y = points[:, 1] if points.shape[1] > 1 else np.random.default_rng(0).random(len(x))
+    points = np.asarray(points, float).reshape(len(np.asarray(points)), -1)[:, :2]
+    inside = pulled_in(points)
+    x = inside[:, 0]
+    y = inside[:, 1] if points.shape[1] > 1 else np.random.default_rng(0).random(len(x))
     dots: Any = {"s": np.clip(9000 / len(x), 3, 24), "linewidths": 0, "rasterized": True}
     axes.set(xticks=[], yticks=[], ylabel="" if points.shape[1] > 1 else "random jitter")
+    if n_far := int((np.abs(inside - points) > 0).any(1).sum()):
+        axes.set_xlabel(f"{counted(n_far, 'far point')} drawn at the edge", size=8, loc="right")
     if labels is None:
         axes.scatter(x, y, **dots)
         return
@@ -37,22 +50,73 @@ def plot_embedding(
     if len(labels) != len(x):
         raise ValueError(f"there are {len(labels):,} labels for {len(x):,} points")
     if is_measurement(labels) and not cycle:
-        shades = colormaps["viridis"].with_extremes(bad=_GREY)
-        drawn = axes.scatter(x, y, c=labels.astype(float), cmap=shades, plotnonfinite=True, **dots)
-        axes.figure.colorbar(drawn, ax=axes, fraction=0.05, pad=0.02)
+        shades, values = colormaps["viridis"].with_extremes(bad=_GREY), labels.to_numpy(float)
+        drawn = axes.scatter(x, y, c=pulled_in(values), cmap=shades, plotnonfinite=True, **dots)
+        ends = "max" if drawn.norm.vmax < np.nanmax(values) else "neither"
+        if drawn.norm.vmin > np.nanmin(values):
+            ends = "both" if ends == "max" else "min"
+        axes.figure.colorbar(drawn, ax=axes, fraction=0.05, pad=0.02, extend=ends)
         return
     counts = commonest(labels)
     names = sorted(counts.index[: None if cycle else MOST_NAMED], key=str)
     index = pd.Index(names, dtype=object).get_indexer(labels.astype(object))
     palette = colormaps["tab10" if len(names) <= 10 else "tab20"]
     colours = np.where(index[:, None] < 0, _GREY, palette(index % palette.N))
-    order = np.argsort(index >= 0, stable=True)  # the grey ones lie underneath
+    # The grey points lie underneath, and next those of a label that would otherwise hide the rest.
+    is_majority = 2 * np.bincount(index + 1)[index + 1] > len(index)
+    order = np.lexsort((~is_majority, index >= 0))
     axes.scatter(x[order], y[order], c=colours[order], **dots)
-    for name in counts.index[: _MOST_CYCLED if cycle else MOST_NAMED][::-1]:
-        place = names.index(name)
+    axes.autoscale_view()
+    tags = []
+    for place in map(names.index, counts.index[: _MOST_CYCLED if cycle else MOST_NAMED]):
         middle = np.median(x[index == place]), np.median(y[index == place])
-        tag = _TAG | {"edgecolor": palette(place % palette.N)}
-        axes.text(*middle, plain(name, 24), ha="center", va="center", bbox=tag, **LITERAL)
+        frame: Any = {"bbox": _TAG | {"edgecolor": palette(place % palette.N)}, **LITERAL}
+        tags.append(axes.text(*middle, plain(names[place], 24), ha="center", va="center", **frame))
+    if (covering := _covering(tags)) and not cycle:
+        covering = tags
+        _add_legend(axes, [plain(name, 24) for name in names], palette(np.arange(len(names))))
+    for tag in covering:
+        tag.remove()
+
+
+def pulled_in(values: NDArray[Any]) -> NDArray[Any]:
+    """`values`, (n,) or (n, k), with those that lie far out in a column moved to a limit."""
+    low = np.nanquantile(values, _TAIL, axis=0, method="higher")
+    high = np.nanquantile(values, 1 - _TAIL, axis=0, method="lower")
+    reach = np.where(high > low, _REACH * (high - low), np.inf)
+    return np.asarray(np.clip(values, low - reach, high + reach))
+
+
+def _covering(tags: list[Text]) -> list[Text]:
+    """The tags that must go so that none touches an earlier one."""
+    taken: list[Any] = []
+    covering = []
+    for tag in tags:
+        box = tag.get_window_extent()
+        box = box.padded(_TAG_GAP * box.height)
+        if box.count_overlaps(taken):
+            covering.append(tag)
+        else:
+            taken.append(box)
+    return covering
+
+
+def _add_legend(axes: Axes, names: list[str], colours: NDArray[Any]) -> None:
+    """Name the colours under the plot."""
+    marks = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in colours]
+    legend = axes.legend(
+        marks,
+        names,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.04),
+        ncols=max(1, _LEGEND_CHARACTERS // (max(map(len, names)) + 5)),
+        fontsize=9,
+        frameon=False,
+        handletextpad=0,
+        columnspacing=0.5,
+    )
+    for text in legend.get_texts():
+        text.set(**LITERAL)
 
 
 def known_labels(labels: Any) -> pd.Series:
@@ -64,14 +128,6 @@ def known_labels(labels: Any) -> pd.Series:
 def commonest(labels: pd.Series) -> pd.Series:
     """The count of each label, the largest first and ties in order of appearance."""
     return labels.value_counts(sort=False).sort_values(ascending=False, kind="stable")
-
-
-def is_measurement(labels: pd.Series) -> bool:
-    """Whether `labels` are over 20 different numbers, and do not count classes from 0 or 1."""
-    if labels.dtype.kind not in "iuf" or (count := labels.nunique()) <= MOST_NAMED:
-        return False
-    whole = (labels.dropna() % 1 == 0).all()
-    return not (whole and labels.min() in (0, 1) and labels.max() < 2 * count)
 
 
 def plot_pictures(

@@ -8,17 +8,11 @@ import pandas as pd
 from sklearn.neighbors import NearestNeighbors
 
 from neurolcs.data.names import counted
-from neurolcs.reports.coverage import (
-    Floats,
-)
-from neurolcs.reports.embedding import (
-    MOST_NAMED,
-    is_measurement,
-    known_labels,
-    plot_embedding,
-)
+from neurolcs.estimators.neural.assessment import is_measurement
+from neurolcs.reports.coverage import Floats
+from neurolcs.reports.embedding import MOST_NAMED, known_labels, plot_embedding
 from neurolcs.reports.page import HALF, Picture, Section
-from neurolcs.reports.reconstruction import Reconstruction, principal_axes
+from neurolcs.reports.reconstruction import Reconstruction
 
 if TYPE_CHECKING:
     from neurolcs.estimators.neural.ycsae import YCSAE
@@ -30,7 +24,7 @@ def embedding_section(model: "YCSAE", seen: Reconstruction) -> Section:
     shown = np.sort(np.random.default_rng(0).permutation(len(seen.rows))[:_MOST_POINTS])
     given = seen.sample.table.labels
     labels = None if given is None else known_labels(given[shown])
-    pictures, planes = [], {name: _plane(points[shown]) for name, points in seen.points.items()}
+    pictures, planes = [], {name: plane[shown] for name, plane in seen.planes.items()}
     for name, plane in planes.items() if labels is not None else ():
         caption = f"{name}, by label{_agreement(seen.points[name][shown], labels)}"
         plot = partial(plot_embedding, points=plane, labels=labels)
@@ -50,11 +44,6 @@ def embedding_section(model: "YCSAE", seen: Reconstruction) -> Section:
     if (n_winners := len(np.unique(seen.winners[shown]))) > MOST_NAMED:
         text += f"The {n_winners:,} winning rules share colours, and the busiest are tagged."
     return Section("Embedding", text, pictures)
-
-
-def _plane(points: Floats) -> Floats:
-    offsets = points - points.mean(0)
-    return points if points.shape[1] <= 2 else offsets @ principal_axes(offsets, 2).T
 
 
 def _agreement(points: Floats, labels: pd.Series) -> str:

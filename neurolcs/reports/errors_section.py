@@ -1,17 +1,16 @@
 """The section of a report that shows the rows that YCSAE reconstructs worst."""
 
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from neurolcs.data.names import counted
-from neurolcs.reports.embedding import (
-    plot_pictures,
-)
+from neurolcs.data.selection import LABEL
+from neurolcs.reports.coverage import Floats, spread_of
+from neurolcs.reports.embedding import plot_pictures
 from neurolcs.reports.page import HALF, WHOLE, Listing, Picture, Section, strips_height
 from neurolcs.reports.reconstruction import Reconstruction, largest, plot_errors
-from neurolcs.reports.text import number, plain
+from neurolcs.reports.text import cell, number, plain
 
 if TYPE_CHECKING:
     from neurolcs.estimators.neural.ycsae import YCSAE
@@ -22,7 +21,8 @@ _WORST_ROWS, _WORST_COLUMNS = 12, 3
 def errors_section(model: "YCSAE", seen: Reconstruction) -> Section:
     table, errors = seen.sample.table, seen.errors
     worst, rows = largest(errors["YCSAE"], _WORST_ROWS), []
-    aside = sorted(table.aside, key=lambda name: table.reasons.get(name) != "the label")
+    reasons, spread = table.reasons, spread_of(seen.rows)
+    aside = sorted(filter(reasons.__contains__, table.aside), key=lambda n: reasons[n] != LABEL)
     for index in worst:
         row: dict[str, object] = {"row": f"{seen.sample.places[index] + 1:,}"}
         if aside:
@@ -31,7 +31,7 @@ def errors_section(model: "YCSAE", seen: Reconstruction) -> Section:
         row |= {"rule": str(seen.winners[index]), "error": number(errors["YCSAE"][index])}
         row["PCA's error"] = number(errors["PCA"][index])
         if not model.image_shape:
-            row["furthest off"] = _misses(model, seen, index)
+            row["furthest off"] = _misses(seen, index, spread)
         rows.append(row)
     pictures = [
         Picture("The errors of all the rows", partial(plot_errors, errors=errors), HALF, 2.4)
@@ -50,10 +50,13 @@ def errors_section(model: "YCSAE", seen: Reconstruction) -> Section:
     return Section("Worst rows", text, pictures, Listing(rows))
 
 
-def _misses(model: "YCSAE", seen: Reconstruction, index: int) -> list[str]:
-    row, output, unit = seen.rows[index], seen.outputs["YCSAE"][index], model.unit_
-    return [
-        f"{plain(seen.sample.table.feature_names[column])}: {number(row[column], unit[column])}, "
-        f"reconstructed as {number(output[column], unit[column])}"
-        for column in largest(np.abs(output - row) / unit, _WORST_COLUMNS)
-    ]
+def _misses(seen: Reconstruction, index: int, spread: Floats) -> list[str]:
+    """The cells that make most of a row's error, less those that come back looking the same."""
+    features, misses = seen.sample.table.features, seen.misses[index]
+    pair = seen.rows[index], seen.outputs["YCSAE"][index]
+    texts = (
+        (features[j].name, *(cell(row[j], features[j], spread[j]) for row in pair))
+        for j in largest(misses, len(misses))
+    )
+    lines = (f"{plain(name)}: {a}, reconstructed as {b}" for name, a, b in texts if a != b)
+    return list(islice(lines, _WORST_COLUMNS))

@@ -1,9 +1,16 @@
-"""Users' names and numbers as text that is safe to draw."""
+"""Users' names and values as text that is safe to draw."""
 
 import math
 from typing import Any
 
+import numpy as np
+
+from neurolcs.data import levels, series
+from neurolcs.data.columns import Column
+
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  #: for matplotlib's Text
+_GROUPED_FROM = 10_000  # a smaller number gets no comma, so a year looks like one
+_DATE_FORMATS = {"Y": "%Y", "M": "%Y-%m", "D": "%Y-%m-%d"}  # by resolution
 
 
 def plain(value: object, most: int = 40) -> str:
@@ -23,5 +30,23 @@ def number(value: float, spread: float = 0.0) -> str:
     if decimals > 7 or abs(value) >= 1e12:
         figures = 3 + math.floor(math.log10(max(abs(value) / size, 1)))
         return f"{value:.{min(figures, 15)}g}"
-    text = f"{value:z,.{max(decimals, 0)}f}"
+    comma = "," if abs(value) >= _GROUPED_FROM else ""
+    text = f"{value:z{comma}.{max(decimals, 0)}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def cell(value: float, column: Column, spread: float = 0.0) -> str:
+    """A numeric form as the user's own category, flag, date, amount or number."""
+    if not math.isfinite(value):
+        return "–"
+    if column.levels:
+        if value == levels.UNSEEN:
+            return "a new value"
+        return plain(column.levels[int(np.clip(round(value), 0, len(column.levels) - 1))]).strip()
+    if column.kind == "date":
+        form = column.date_format or _DATE_FORMATS.get(column.resolution, "%Y-%m-%d %H:%M:%S")
+        return plain(series.restored(np.array([value]), column)[0].strftime(form))
+    text = number(value, spread)
+    if column.form == "duration":
+        return f"{text} s"
+    return f"{text}%" if column.form == "percent" else f"{text} {column.currency}".strip()

@@ -1,5 +1,6 @@
 """Using a finished run's autoencoder on a file."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import product
@@ -7,16 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from neurolcs.data.names import generated
 from neurolcs.data.tables import ReadOptions, Table, read_table
 from neurolcs.estimators.loading import MODEL_FILE, load
 from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.runs.folder import CHECKPOINT_FILE, finish_replacing
 from neurolcs.runs.reading import folder_of
-from neurolcs.runs.reduction import features_of
-from neurolcs.runs.source import FORMAT_OPTIONS, ROW_OPTIONS, is_file_of_fit, read_source
+from neurolcs.runs.reduction import table_digest
+from neurolcs.runs.source import (
+    CHOOSING_OPTIONS,
+    COLUMN_OPTIONS,
+    FORMAT_OPTIONS,
+    ROW_OPTIONS,
+    is_file_of_fit,
+    read_source,
+)
 
 Options = dict[str, Any]  #: some of the fields of `ReadOptions`
 
@@ -42,13 +48,8 @@ def read_for(
     model: YCSAE, source: dict[str, Any], path: Path, ignore: list[str], options: ReadOptions
 ) -> Table:
     """The model's columns in the file `path`: by name if it has names, else by position."""
-    features = None
-    if hasattr(model, "feature_names_in_"):
-        features = list(model.feature_names_in_)
-    elif source:
-        features = generated(model.n_features_in_)
     label, ignored = source.get("label"), [*source.get("ignore", ()), *ignore]
-    return read_table(path, label=label, ignore=ignored, features=features, options=options)
+    return read_table(path, label=label, ignore=ignored, features=model.columns_, options=options)
 
 
 def options_for(
@@ -61,7 +62,10 @@ def options_for(
     kept if it reads with them.
     """
     recorded = source.get("options", {})
-    unset = {name: value for name, value in recorded.items() if name not in given}
+    if idle := {n: v for n, v in given.items() if n in CHOOSING_OPTIONS and v != recorded.get(n)}:
+        message = f"{spelled(idle)} changes nothing here: the fit chose the columns and their kinds"
+        warnings.warn(message, stacklevel=2)
+    unset = {name: v for name, v in recorded.items() if name not in (*given, *COLUMN_OPTIONS)}
     of_file = {name: unset[name] for name in (*FORMAT_OPTIONS, *ROW_OPTIONS) if name in unset}
     certain = {name: value for name, value in unset.items() if name not in of_file} | given
     if not of_file or path.suffix.lower() in _UNAMBIGUOUS_FORMATS:
@@ -132,10 +136,10 @@ def _with_likelier_mark(
     """
     other = options | {"decimal": _OTHER_MARK[options["decimal"]]}
     try:
-        readings = [features_of(each, model) for each in (table, read(other))]
+        readings = table, read(other)
     except ValueError:
         return options
-    if pd.DataFrame(readings[0]).equals(pd.DataFrame(readings[1])):
+    if len({table_digest(each, with_labels=False) for each in readings}) == 1:
         return options
     as_the_fit, otherwise = (np.nanmean(model.score_samples(rows)) for rows in readings)
     return other if otherwise > as_the_fit else options

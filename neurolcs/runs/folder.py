@@ -94,6 +94,14 @@ def read_settings(folder: Path) -> dict[str, Any] | None:
         return None
 
 
+def settings_to_resume(folder: Path, overwrite: bool) -> dict[str, Any] | None:
+    """The settings of the latest run in `folder`, unless `overwrite` may replace that run."""
+    for place in (folder / _UNFINISHED, folder):
+        if (settings := read_settings(place)) is not None:
+            return settings if not overwrite or (place / CHECKPOINT_FILE).exists() else None
+    return None
+
+
 def clear_logs(folder: Path) -> None:
     _delete(folder, _LOGS)
 

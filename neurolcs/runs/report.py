@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from neurolcs.data.columns import used
 from neurolcs.data.names import counted
 from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.files import replacing
+from neurolcs.reports.columns_section import columns_section
 from neurolcs.reports.common_sections import curves_section, population_section, settings_section
 from neurolcs.reports.embedding_section import embedding_section
 from neurolcs.reports.errors_section import errors_section
@@ -16,9 +18,11 @@ from neurolcs.reports.rules_section import rules_section
 from neurolcs.reports.text import number, plain
 from neurolcs.runs.applying import options_for
 from neurolcs.runs.folder import SETTINGS_FILE, SUMMARY_FILE
+from neurolcs.runs.measuring import HELD_OUT, label_scores
 from neurolcs.runs.reading import SavedRun, open_run
-from neurolcs.runs.reduction import features_of
+from neurolcs.runs.reconstructing import reconstruct
 from neurolcs.runs.sampling import read_sample
+from neurolcs.runs.verdict import JUST_PCA, is_just_pca, spelled_scores
 
 REPORT_FILE = "report.html"
 
@@ -92,7 +96,8 @@ def _add_autoencoder(
     recorded = saved.folder / source["path"] if saved.folder and "path" in source else None
     path, seen = data or recorded, None
     source["ignore"] = [*source.get("ignore", ()), *ignore]
-    page.facts["Reduces"] = f"{counted(model.n_features_in_, 'column')} to {model.n_components:,}"
+    features = counted(len(used(model.columns_)), "column")
+    page.facts["Reduces"] = f"{features} to {model.n_components:,}"
     advice = "Pass --data for the embedding, the worst rows and PCA."
     if path is None:
         page.notes.append(f"Nothing records where the table is. {advice}")
@@ -102,7 +107,7 @@ def _add_autoencoder(
         try:
             reading = source | {"options": options_for(model, source, path, [], options)}
             sample, doubts = read_sample(model, reading, path, saved.settings().get("data"), label)
-            seen = Reconstruction.of(model, sample, features_of(sample.table, model))
+            seen = reconstruct(model, sample)
         except (OSError, ValueError) as error:
             if data or label or ignore or options:
                 raise
@@ -111,20 +116,39 @@ def _add_autoencoder(
             page.notes += doubts
             model.image_shape = model.image_shape or sample.table.image_shape
             page.facts |= _table_facts(path, seen)
-    summary = saved.record(SUMMARY_FILE)
-    if summary.get("measured_on") == "held-out rows" and summary["steps"] == model.n_steps_:
-        errors = f"{number(summary['error'])}, and PCA's {number(summary['pca_error'])}"
-        page.facts["Error on held-out rows"] = errors
-    if not saved.finished and seen is not None and model.algorithm != "paper":
-        page.notes.append("The embedding is a linear stand-in until the fit ends and lays it out.")
+    page.facts = _verdict(saved, seen, has_other_label=bool(label)) | page.facts
+    if not saved.finished and seen is not None and is_just_pca(model):
+        page.notes.append("The embedding is PCA's until the fit ends and lays it out.")
     if seen is not None:
         page.sections += [
             embedding_section(model, seen),
             rules_section(model, seen),
             errors_section(model, seen),
         ]
-    elif model.algorithm != "paper":  # whose rules keep no model of their niches
+    elif model.niche_models_ is not None:
         page.sections.append(rules_section(model, None))
+    page.sections.append(columns_section(model.columns_))
+
+
+def _verdict(
+    saved: SavedRun, seen: Reconstruction | None, *, has_other_label: bool
+) -> dict[str, object]:
+    """The facts that tell whether the model is any good."""
+    model, summary = saved.model, saved.record(SUMMARY_FILE)
+    facts: dict[str, object] = {}
+    if summary.get("measured_on") == HELD_OUT and summary["steps"] == model.n_steps_:
+        errors = f"{number(summary['error'])}, and PCA's {number(summary['pca_error'])}"
+        facts["Error on held-out rows"] = errors
+    elif not summary and model.validation_fraction and getattr(model, "validation_error_", 0):
+        facts["Error on held-out rows"] = number(model.validation_error_)
+    scores = None if has_other_label else model.code_scores_
+    if scores is None and seen is not None:
+        scores = label_scores(model, seen.sample.table)
+    if scores is not None:
+        facts["Held-out labels, predicted from the codes"] = spelled_scores(scores)
+    if saved.finished and is_just_pca(model):
+        facts["Codes"] = JUST_PCA
+    return facts
 
 
 def _table_facts(path: Path, seen: Reconstruction) -> dict[str, str]:

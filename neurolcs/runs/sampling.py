@@ -3,7 +3,6 @@
 import mmap
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,12 @@ from neurolcs.data.tables import ReadOptions, Table
 from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.reports.reconstruction import Sample
 from neurolcs.runs.applying import read_for
+from neurolcs.runs.measuring import FEWEST_ROWS, inputs_of
 from neurolcs.runs.reduction import table_digest
 
-MOST_ROWS, _FEWEST_ROWS = 20_000, 64
-_CELLS, _PAPER_CELLS = 2**22, 2**18  # each of the paper's rules decodes every row
+MOST_ROWS = 20_000
+# The cells in a sample. Rules with no model of their niches each decode every row, so get fewer.
+_CELLS, _SLOW_CELLS = 2**22, 2**18
 _OTHER_DATA = "The embedding, the rules' ranges and the worst rows are those of this file."
 
 
@@ -41,7 +42,7 @@ def read_sample(
 
     if path.suffix.lower() == ".npy" and path.stat().st_size > limits.LARGE_BYTES:
         sample = _sample_in_place(model, path, read)
-        if _is_off_scale(model, sample.table.values):
+        if _is_off_scale(model, sample.table):
             doubt = f"{path.name} is off the model's scale, so it seems not to be the fit's table."
             return sample, [f"{doubt} {_OTHER_DATA}"]
         return sample, [
@@ -49,11 +50,9 @@ def read_sample(
             "digest. Its columns agree with the model's scale."
         ]
     table = read(path)
-    places = _choose_rows(model, len(table.values))
-    labels = None if table.labels is None else table.labels[places]
-    part = replace(
-        table, values=table.values[places], aside=table.aside.iloc[places], labels=labels
-    )
+    n_rows = table.values.shape[0]
+    places = _choose_rows(model, n_rows)
+    sample = Sample(table.rows(places), places, n_rows)
     if label and model.supervised:  # the digest covers the run's own labels
         table = read(path, None)
     notes = []
@@ -61,12 +60,12 @@ def read_sample(
         notes = [f"Nothing records the table of the fit, so {path.name} may be another."]
     elif digest != table_digest(table, model.supervised):
         notes = [f"{path.name} differs from the table of the fit. {_OTHER_DATA}"]
-    return Sample(part, places, len(table.values)), notes
+    return sample, notes
 
 
 def _choose_rows(model: YCSAE, n_rows: int) -> NDArray[np.int64]:
-    cells = _PAPER_CELLS if model.algorithm == "paper" else _CELLS
-    count = min(n_rows, MOST_ROWS, max(_FEWEST_ROWS, cells // model.n_features_in_))
+    cells = _SLOW_CELLS if model.niche_models_ is None else _CELLS
+    count = min(n_rows, MOST_ROWS, max(FEWEST_ROWS, cells // model.scaling_.n_inputs))
     return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
 
 
@@ -88,10 +87,10 @@ def _sample_in_place(model: YCSAE, path: Path, read: Callable[[Path], Table]) ->
             raise ValueError(f"a sample of {path}: {reason}") from error
 
 
-def _is_off_scale(model: YCSAE, rows: NDArray[Any]) -> bool:
-    """Whether `rows` can't be a sample of the table that fixed the model's scale."""
-    scaled = np.nan_to_num((rows - model.offset_) / model.unit_)
+def _is_off_scale(model: YCSAE, table: Table) -> bool:
+    """Whether `table` can't be a sample of the table that fixed the model's scale."""
+    scaled = np.nan_to_num(inputs_of(model.scaling_, table))
     if model.scale_mode_ == "range":
         return bool(np.abs(scaled - 0.5).max() > 0.501)
-    chance = (8 * scaled.std(0) + 4) / np.sqrt(len(rows))
+    chance = (8 * scaled.std(0) + 4) / np.sqrt(len(scaled))
     return bool((np.abs(scaled.mean(0)) > chance).any())

@@ -12,8 +12,12 @@ from neurolcs.runs.folder import SOURCE_FILE
 
 #: The options that say how a file was saved. Another file may have been saved otherwise.
 FORMAT_OPTIONS = ("separator", "decimal", "encoding", "sheet", "header_row")
-#: The options that say which of a file's rows to read. All others describe the data itself.
+#: The options that say which of a file's rows to read.
 ROW_OPTIONS = ("first_row", "last_row")
+#: The options that choose the features and their kinds, which only a fit does.
+CHOOSING_OPTIONS = ("keep", "kind", "numbers_only")
+#: The options whose outcome the model's columns remember. All others describe the data itself.
+COLUMN_OPTIONS = (*CHOOSING_OPTIONS, "date_order", "first_index")
 
 _ENTRY_TYPES: dict[str, Any] = {
     "path": str,

@@ -21,6 +21,7 @@ from neurolcs.sweeps.sources import KINDS, Bits, Source, open_source
 _NO_SETTINGS = {
     **dict.fromkeys(("seed", "seeds", "random_state"), "give seeds once, above [settings]"),
     "log_dir": "each run logs to its own folder under --out",
+    "column_kinds": 'give kind = ["COLUMN=KIND"], or numbers_only = true',
     "device": "choose it with --device",
     "distributed": "each run has one worker",
 }

@@ -16,7 +16,10 @@ from neurolcs.sweeps.work import Failed
 from neurolcs.tracking.tracker import read_metrics
 
 RUNS_FILE, SUMMARY_FILE, FAILURES_FILE = "runs.csv", "summary.csv", "failures.log"
-FIGURES = ("error", "pca_error", "map_accuracy", "ambiguous", "rules", "steps", "seconds")
+FIGURES = (
+    *("error", "pca_error", "label_score", "pca_label_score"),
+    *("map_accuracy", "ambiguous", "rules", "steps", "seconds"),
+)
 
 
 @dataclass(frozen=True, eq=False)

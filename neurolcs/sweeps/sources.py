@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 
 from neurolcs.data.bits import noisy_bits
 from neurolcs.data.names import generated
@@ -27,7 +28,8 @@ KINDS = {
     "noisy_bits": ("n_rows", "noise"),
     "maze": (),
 }
-_LISTS, _ROWS = ("ignore", "missing", "keep"), ("header_row", "first_row", "last_row")
+_LISTS = ("ignore", "missing", "keep", "kind")
+_WHOLE_NUMBERS = ("header_row", "first_row", "last_row", "first_index")
 
 
 @dataclass(frozen=True)
@@ -76,22 +78,29 @@ def _bits(n_bits: Any, n_rows: Any, noise: Any) -> Source:
 def _table(path: Path, options: dict[str, Any]) -> Source:
     label, ignore = options.pop("label", None), options.pop("ignore", [])
     table = read_table(path, label=label, ignore=ignore, options=ReadOptions(**options))
-    if table.values.nbytes > MAX_TABLE_BYTES:
+    values = table.values
+    parts = [values.data, values.indices, values.indptr] if issparse(values) else [values]
+    if (n_bytes := sum(part.nbytes for part in parts)) > MAX_TABLE_BYTES:
         raise ValueError(
-            f"{path} holds {table.values.nbytes / 1e9:.1f} GB of features, and a sweep sends its "
+            f"{path} holds {n_bytes / 1e9:.1f} GB of features, and a sweep sends its "
             f"workers at most {MAX_TABLE_BYTES / 1e9:g} GB: sweep over a sample of the rows"
         )
     classes = None if table.labels is None else pd.unique(table.labels).tolist()
     digest = _digest(table_digest(table, with_labels=True), classes)
     origin = table_source(path, label, ignore, options)
     # A copy, so that what is sent is what was digested even if a mapped file changes meanwhile.
-    content = replace(table, values=np.array(table.values), aside=table.aside[[]])
+    values = values if issparse(values) else np.array(values)
+    content = replace(table, values=values, aside=table.aside[[]])
     return Source(content, digest, origin)
 
 
 def _checked(name: str, value: Any) -> Any:
     """An option of the table reader, with the type that the command line would give it."""
-    if name in _ROWS:
+    if name == "numbers_only":
+        if not isinstance(value, bool):
+            raise ValueError(f"{name} must be true or false; got {value!r:.60}")
+        return value
+    if name in _WHOLE_NUMBERS:
         check_number(name, value, 0, integer=True)
         return value
     items = value if name in _LISTS and isinstance(value, list | tuple) else [value]

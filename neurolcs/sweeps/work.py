@@ -60,7 +60,10 @@ def _run(model: Any, n_steps: Any, source: Source, device: str, folder: Path) ->
         return run_maze(own, model, n_steps, folder)[1]
     model.set_params(device=own_device() if device == "auto" else device)
     table = content.table(model.random_state) if isinstance(content, Bits) else content
-    return run_reduction(table, model, folder, source.origin)[1]
+    summary = run_reduction(table, model, folder, source.origin)[1]
+    if scores := summary["label_scores"]:
+        summary |= {"label_score": scores["codes"], "pca_label_score": scores["pca"]}
+    return summary
 
 
 def _pack(folder: Path) -> bytes:

@@ -1,0 +1,103 @@
+"""Measuring a fitted autoencoder's errors beside PCA's, on the inputs that its rules see."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.utils.extmath import randomized_svd
+
+from neurolcs.data import spool
+from neurolcs.data.table import Table
+from neurolcs.estimators.neural.assessment import CodeScores
+from neurolcs.estimators.neural.ycsae import YCSAE
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.rows import row_hashes
+
+Floats = NDArray[np.floating[Any]]
+HELD_OUT, TRAINING = "held-out rows", "training rows"  #: where errors are measured
+FEWEST_ROWS = 64  #: in a sample, however wide the table is
+_PCA_CELLS = 2**24  # that PCA is fitted to: more are fairer to it, and take more memory
+_MOST_TESTED = 2048  # training rows that are measured if the fit held none out
+
+
+@dataclass(frozen=True)
+class Pca:
+    """PCA that takes gaps. A gap counts as its column's mean."""
+
+    centre: Floats  #: (D,)
+    axes: Floats  #: (count, D), or fewer if the rows have fewer dimensions
+
+    @classmethod
+    def of(cls, rows: Floats, count: int) -> Self:
+        n_observed = np.maximum((~np.isnan(rows)).sum(0), 1)
+        centre = (np.nansum(rows, 0, np.float64) / n_observed).astype(rows.dtype)
+        offsets = np.nan_to_num(rows - centre, copy=False)
+        return cls(centre, randomized_svd(offsets, min(count, *rows.shape), random_state=0)[2])
+
+    def transform(self, rows: Floats) -> Floats:
+        return np.nan_to_num(rows - self.centre) @ self.axes.T
+
+    def reconstruct(self, rows: Floats) -> Floats:
+        return self.centre + self.transform(rows) @ self.axes
+
+
+def rival_of(model: YCSAE, inputs: Floats) -> Pca:
+    """The PCA that `model` is compared with. One more component pays for the rule's index."""
+    return Pca.of(inputs, model.n_components + 1)
+
+
+def inputs_of(scaling: Scaling, table: Table, places: Any = slice(None)) -> Floats:
+    """(n, D): some rows of `table`, dense and scaled, with NaN for gaps."""
+    return scaling.apply(torch.from_numpy(Matrix(table.values).read(places))).numpy()
+
+
+def measure_errors(model: YCSAE, table: Table) -> dict[str, Any]:
+    """The model's mean squared error on the table of its fit, and PCA's on the same rows."""
+    scaling, n_rows = model.scaling_, table.values.shape[0]
+
+    def blocks(places: NDArray[np.int64]) -> Iterator[Floats]:
+        for part in spool.blocks(len(places), scaling.n_inputs):
+            yield inputs_of(scaling, table, places[part]).astype(np.float32)
+
+    held_out = np.sort(model.validation_rows(n_rows))
+    fitted = np.delete(np.arange(n_rows), held_out)
+    fitted = _evenly(fitted, max(FEWEST_ROWS, _PCA_CELLS // scaling.n_inputs))
+    pca = rival_of(model, gather(blocks(fitted), len(fitted)))
+    if len(held_out):
+        # The model's own figure counts a repeated row once, so PCA's must too.
+        hashes = np.concatenate([row_hashes(torch.from_numpy(x)) for x in blocks(held_out)])
+        tested = np.sort(held_out[np.unique(hashes, return_index=True)[1]])
+    else:
+        tested = _evenly(fitted, _MOST_TESTED)
+
+    def mean_error(outputs: Floats, x: Floats) -> float:
+        return float(np.nansum((outputs - x) ** 2, dtype=float)) / len(tested) / scaling.n_inputs
+
+    if len(held_out):
+        error = model.validation_error_
+    else:
+        outputs = model.decode_values(*model.encode(table.rows(tested)), scaled=True)
+        error = mean_error(outputs, inputs_of(scaling, table, tested))
+    return {
+        "error": error,
+        "pca_error": sum(mean_error(pca.reconstruct(x), x) for x in blocks(tested)),
+        "pca_components": len(pca.axes),
+        "measured_on": HELD_OUT if len(held_out) else TRAINING,
+    }
+
+
+def label_scores(model: YCSAE, table: Table) -> CodeScores | None:
+    """How well the codes predict the table's label, or None if it has too few labels to tell."""
+    if table.labels is not None:
+        with suppress(ValueError):
+            return model.score_codes(table, table.labels)
+    return None
+
+
+def _evenly(places: NDArray[np.int64], most: int) -> NDArray[np.int64]:
+    return places[np.linspace(0, len(places) - 1, min(most, len(places))).astype(int)]
