@@ -8,9 +8,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Data = Annotated[
-    Path, Argument(help="A .csv, .tsv, .xlsx, .parquet, .arff, libsvm, .npy or .npz file.")
-]
+Data = Annotated[Path, Argument(help="A .csv, .xlsx, .parquet, .arff, .svm, .npy or .npz file.")]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
 ]
@@ -35,7 +33,7 @@ _OPTIONS = {
     "kind": _option(
         list[str],
         "COLUMN=KIND",
-        "A column is a number, flag, category, date or unused. Repeatable.",
+        "number, flag, category, date or unused. Repeatable.",
     ),
     "numbers_only": Annotated[
         bool | None, Option("--numbers-only", help="Use only plain numbers as features.")

@@ -38,7 +38,7 @@ class Coverage:
     shares: Floats  #: (K,) of all rows
     n_general: int  #: how many of the model's first rules match everything
     low: Floats  #: (K + 1, I), and `high`: the middle 80% of a group's rows, or a wider estimate
-    usual: Floats  #: (K + 1, I) the median, or the place of the level that marks the group
+    usual: Floats  #: (K + 1, I) the median, or the level that marks the group; NaN if none does
     high: Floats
     level_share: Floats  #: (K + 1, I) the share of that level
     contrast: Floats  #: (K + 1, I), from -1 to 1
@@ -61,6 +61,8 @@ def coverage_of_rows(
     rules = wins.index.to_numpy()
     groups = [np.ones(len(rows), bool), *(winners == rule for rule in rules)]
     ranges = np.stack([_percentiles(rows[group]) for group in groups], axis=1)
+    is_scarce = np.array([(~np.isnan(rows[group])).mean(0) < TELLING for group in groups[1:]])
+    ranges[:, 1:][:, is_scarce] = np.nan  # a few cells among gaps don't speak for a rule
     ranks = pd.DataFrame(rows).rank()
     above = ((2 * ranks - 1) / ranks.count() - 1).fillna(0).to_numpy()  # a gap is on neither side
     contrast = np.array([above[group].mean(0) for group in groups])
@@ -144,8 +146,8 @@ def _coverage(
     for j, table in level_shares.items():
         excess = table - table[ALL_ROWS]
         level = np.where(excess.max(1) >= TELLING, excess.argmax(1), table.argmax(1))
-        usual[:, j], level_share[:, j] = level, table[groups, level]
-        contrast[:, j] = excess[groups, level]
+        level_share[:, j], contrast[:, j] = table[groups, level], excess[groups, level]
+        usual[:, j] = np.where(level_share[:, j] >= TELLING, level, np.nan)
     return Coverage(
         features=used(model.columns_),
         rules=rules,

@@ -19,6 +19,7 @@ MOST_NAMED, _MOST_CYCLED = 20, 12
 _GREY, _MISSING = (0.75, 0.75, 0.75, 0.6), "#f2a9a0"
 _TAG = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 1.2}
 _TAG_GAP = 0.25  # of a tag's height, kept clear on each side
+_UNDER_TAG, _OWN_SHARE = 9, 0.5  # a tag misleads unless more of these nearest points are its own
 # A value is far out if it lies past the bulk by over half the bulk's span. The bulk leaves this
 # share out at each end: more would put small clusters on the edge, and less would miss outliers.
 _TAIL, _REACH = 0.02, 0.5
@@ -32,8 +33,9 @@ def plot_embedding(
 
     Far points are drawn at the edge, so they can't squeeze the others. Labels that are
     measurements get a colour bar. Of other `labels`, (n,), the 20 commonest get a colour, and the
-    rest are grey. They are named by tags, or by a legend if tags would touch. With `cycle`, all are
-    classes, the colours repeat, and the 12 commonest are tagged where there is room.
+    rest are grey. They are named by tags, or by a legend if the labels are mixed up or their tags
+    would touch. With `cycle`, all are classes, the colours repeat, and the 12 commonest are tagged
+    where there is room.
     """
     points = np.asarray(points, float).reshape(len(np.asarray(points)), -1)[:, :2]
     inside = pulled_in(points)
@@ -67,12 +69,15 @@ def plot_embedding(
     order = np.lexsort((~is_majority, index >= 0))
     axes.scatter(x[order], y[order], c=colours[order], **dots)
     axes.autoscale_view()
-    tags = []
+    tags, n_astray = [], 0
     for place in map(names.index, counts.index[: _MOST_CYCLED if cycle else MOST_NAMED]):
         middle = np.median(x[index == place]), np.median(y[index == place])
+        nearest = np.argsort(np.hypot(x - middle[0], y - middle[1]))[:_UNDER_TAG]
+        n_astray += np.mean(index[nearest] == place) <= _OWN_SHARE
         frame: Any = {"bbox": _TAG | {"edgecolor": palette(place % palette.N)}, **LITERAL}
         tags.append(axes.text(*middle, plain(names[place], 24), ha="center", va="center", **frame))
-    if (covering := _covering(tags)) and not cycle:
+    covering = _covering(tags)
+    if (covering or n_astray) and not cycle:
         covering = tags
         _add_legend(axes, [plain(name, 24) for name in names], palette(np.arange(len(names))))
     for tag in covering:

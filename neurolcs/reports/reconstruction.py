@@ -14,6 +14,7 @@ from neurolcs.reports.coverage import Floats
 from neurolcs.reports.text import LITERAL
 
 _DECADES = 8  # that a histogram spans at most
+_LOWEST = 0.01  # the share of the errors that joins the first bin, so a tiny one adds no decades
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def plot_errors(axes: Axes, errors: Mapping[str, ArrayLike]) -> None:
     columns = {name: values[np.isfinite(values)] for name, values in columns.items()}
     pooled = np.concatenate(list(columns.values()))
     high = 1.01 * pooled.max(initial=0) or 1.0
-    low = np.clip(pooled.min(initial=high), high / 10**_DECADES, high / 100)
+    low = np.clip(np.quantile(np.append(pooled, high), _LOWEST), high / 10**_DECADES, high / 100)
     edges = np.geomspace(low, high, 41)
     counts = [np.histogram(values.clip(low), edges)[0] for values in columns.values()]
     steps = [axes.stairs(heights, edges, fill=True, alpha=0.6) for heights in counts]

@@ -64,9 +64,9 @@ def plot_coverage(axes: Axes, coverage: Coverage, image_shape: Any = None) -> No
     axes.pcolormesh(shades, cmap="RdBu_r", vmin=-1, vmax=1, edgecolors="white", lw=1)
     centred: Any = {"ha": "center", "va": "center", "in_layout": False, **LITERAL}
     for (row, group), shade in np.ndenumerate(shades):
-        j = columns[row]
+        j = int(columns[row])
         lines = [cell(coverage.usual[group, j], coverage.features[j], coverage.spread[j])]
-        if coverage.features[j].levels:
+        if coverage.features[j].levels and not np.isnan(coverage.usual[group, j]):
             lines = [plain(lines[0], _CELL_CHARACTERS), f"{coverage.level_share[group, j]:.0%}"]
         elif coverage.features[j].kind == "date" and ":" in lines[0]:
             lines = lines[0].split(" ", 1)

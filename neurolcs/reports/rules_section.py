@@ -64,6 +64,8 @@ def rules_section(model: "YCSAE", seen: Reconstruction | None) -> Section:
         caption = "Each rule's median: red is above that of all rows, and blue below"
         if has_levels := any(column.levels for column in coverage.features):
             caption += ". A category shows a typical level and its share, in red if that is larger"
+        if np.isnan(coverage.usual).any():
+            caption += ". A dash means that there is no typical value"
         if len(coverage.features) > MOST_COLUMNS:
             caption += f". These {MOST_COLUMNS} columns differ most among the rules"
         height = 0.6 + (0.38 if has_levels else 0.3) * min(len(coverage.features), MOST_COLUMNS)
@@ -97,8 +99,7 @@ def _usual_label(labels: pd.Series, own: np.ndarray) -> str:
     if labels[own].isna().all():
         return "–"
     if is_measurement(labels):
-        return (
-            f"median {number(labels[own].median(), spread_of(labels.to_numpy(float)[:, None])[0])}"
-        )
+        spread = spread_of(labels.to_numpy(float)[:, None])[0]
+        return f"median {number(labels[own].median(), spread)}"
     shares = labels[own].value_counts(normalize=True)
     return f"{plain(shares.index[0])} ({shares.iloc[0]:.0%})"

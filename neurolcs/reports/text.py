@@ -49,4 +49,6 @@ def cell(value: float, column: Column, spread: float = 0.0) -> str:
     text = number(value, spread)
     if column.form == "duration":
         return f"{text} s"
-    return f"{text}%" if column.form == "percent" else f"{text} {column.currency}".strip()
+    if column.form == "percent":
+        return f"{text}%"
+    return f"{text} {column.currency}" if column.currency.isalpha() else column.currency + text

@@ -12,15 +12,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from neurolcs.estimators.neural.inputs import as_table
 from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
-from neurolcs import YCSAE
 from neurolcs.data import limits, spool, writing
 from neurolcs.data.formats import parquet as parquet_reader
 from neurolcs.data.tables import ReadOptions, read_table
-from neurolcs.runs.reduction import features_of
+from neurolcs.estimators.neural.header import Header
 
 N = 50
 RANDOM = np.random.default_rng(0)
@@ -120,7 +118,7 @@ def test_a_label_at_either_end_leaves_the_array_in_its_file(tmp_path, label):
     table = read_table(path, label=label)
     assert table.values.filename == path
     assert_array_equal(table.values, np.delete(X, int(label[1]), axis=1))
-    as_learnt = as_table(YCSAE(), features_of(table), reset=True).data  # named, if x0 is gone
+    as_learnt = Header.judge(table, None)[1].data
     assert np.shares_memory(as_learnt, table.values)
 
 

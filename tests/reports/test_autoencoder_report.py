@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import neurolcs
-from neurolcs.data import arrays, limits
+from neurolcs.data import limits, selection
 from neurolcs.data.tables import read_table
 from neurolcs.runs import sampling
 from neurolcs.runs.reduction import run_reduction
@@ -25,7 +25,8 @@ TABLE[COST] = 5000 + 100 * TABLE[COST]
 TABLE.loc[::10, "b"] = np.nan
 TABLE["kind"] = KINDS[KIND]
 QUICK = ("--rules", 6, "--steps", 300, "--out", "run", "--device", "cpu")
-WITH_ROWS = ["Embedding", "Main rules", "Worst rows", "Learning", "Population", "Settings"]
+ALWAYS = ["Columns", "Learning", "Population", "Settings"]
+WITH_ROWS = ["Embedding", "Main rules", "Worst rows", *ALWAYS]
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def test_a_table_that_is_gone_moved_or_changed(run, report, cli):
     Path("table.csv").rename("moved.csv")
     gone = report(run)
     assert "no longer at" in gone.notes
-    assert gone.titles == ["Main rules", "Learning", "Population", "Settings"]
+    assert gone.titles == ["Main rules", *ALWAYS]
     assert report(run, "--data", "moved.csv").notes == ""
 
     changed = TABLE.copy()
@@ -105,7 +106,7 @@ def test_images_in_the_papers_mode(cli, report):
     assert "Mean" in page.drawn_text("Main rules")
     assert {"Row", "YCSAE", "PCA"} <= page.drawn_text("Worst rows")
     Path("images.npy").unlink()
-    assert report("run").titles == ["Learning", "Population", "Settings"]
+    assert report("run").titles == ALWAYS
 
 
 def test_only_a_sample_of_a_large_array_is_read(cli, report, monkeypatch):
@@ -115,7 +116,9 @@ def test_only_a_sample_of_a_large_array_is_read(cli, report, monkeypatch):
     monkeypatch.setattr(limits, "LARGE_BYTES", 50_000)
     monkeypatch.setattr(sampling, "MOST_ROWS", 400)
     scanned = []
-    monkeypatch.setattr(arrays, "count_missing", lambda rows, *_: scanned.append(len(rows)) or ())
+    monkeypatch.setattr(
+        selection, "count_missing", lambda rows, *_: scanned.append(len(rows)) or (0, 0)
+    )
     page = report("run")
     assert scanned == [400]
     assert "not compared" in page.notes

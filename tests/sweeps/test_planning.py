@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 
-from neurolcs import MCSL, YCSL
+from neurolcs import MCSL, YCSL, __version__
 from neurolcs.sweeps import sources
 from neurolcs.sweeps.file import read_sweep
 from neurolcs.sweeps.grid import expand
 from neurolcs.sweeps.plan import plan
+from neurolcs.sweeps.work import perform
 
 TABLE = "a,b,c,kind\n0.5,1.5,2,p\n1.5,0.5,4,q\n2.5,2.5,3,p\n"
 MAZE = '[settings]\nmaze = "tmaze"\nn_steps = 10\n'
@@ -121,3 +122,27 @@ def test_a_file_saved_on_windows(tmp_path):
     path.write_bytes(MAZE.encode("utf-16"))
     with pytest.raises(ValueError, match="save it as UTF-8"):
         read_sweep(path)
+
+
+def test_the_kinds_of_column_can_be_swept(runs_of):
+    cases = {"guessed": {}, "told": {"kind": "c=category"}, "old": {"numbers_only": True}}
+    runs = runs_of({"data": "data.csv"}, cases=cases)
+    assert [[column.kind for column in run.source.content.columns[2:]] for run in runs] == [
+        ["number", "category"],
+        ["category", "category"],
+        ["number", "unused"],
+    ]
+    assert len({run.key for run in runs}) == 3
+    for wrong, cause in [("numbers_only", "true or false"), ("column_kinds", "give kind")]:
+        with pytest.raises(ValueError, match=cause):
+            runs_of({"data": "data.csv", wrong: "false"})
+
+
+def test_a_sparse_file_stays_sparse_and_its_label_is_scored(runs_of, tmp_path):
+    lines = (f"{row % 2} {1 + row % 2}:9 3:{row / 100}\n" for row in range(1, 61))
+    (tmp_path / "rows.svm").write_text("".join(lines))
+    settings = {"data": "rows.svm", "first_index": 0, "n_rules": 4, "max_steps": 100}
+    run = runs_of(settings)[0]
+    assert (run.source.content.values.shape, run.source.content.values.nnz) == ((60, 4), 120)
+    figures = perform(run.model, None, run.source, "cpu", __version__).figures
+    assert (figures["label_score"], figures["pca_label_score"]) == (1, 1)
