@@ -1,5 +1,6 @@
 """The `neurolcs` command. Each subcommand imports its heavy libraries when it runs."""
 
+import io
 import os
 import sys
 import warnings
@@ -39,6 +40,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     """
     # Arrow's own allocator reserves a gigabyte at its first use, which a cap on the heap counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a letter of a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: print_note(message)

@@ -26,6 +26,7 @@ _SAVED_AS = {
     "zone": "zone",
     "resolution": "resolution",
     "first_index": "first_index",
+    "lost_level": "lost_level",
 }
 
 
@@ -55,6 +56,9 @@ class Column(FieldsOnly):
         A date's time zone, and the largest of `dates.RESOLUTIONS` that lost nothing.
     first_index
         On the first column of a libsvm file, the number that the file gave it.
+    lost_level
+        The place of a level, such as "None", that pandas would read from the file as NaN. It is
+        set only if the file's column had no gaps, and a frame's gaps then stand for that level.
     """
 
     name: str
@@ -71,6 +75,7 @@ class Column(FieldsOnly):
     zone: str = ""
     resolution: str = ""
     first_index: int | None = None
+    lost_level: int | None = None
 
     def __post_init__(self) -> None:
         require_kind(self.name, self.kind)

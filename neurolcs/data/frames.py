@@ -215,8 +215,10 @@ class _Reader:
         features = used(model)
         positions = self.positions(features)
         for j, column in zip(positions, features, strict=True):
-            is_ready = self._is_ready(j, column)
-            yield j, column, None if is_ready else self.source(j).read_as(column).values
+            values = None if self._is_ready(j, column) else self.source(j).read_as(column).values
+            if values is not None and column.lost_level is not None:
+                values = np.nan_to_num(values, nan=column.lost_level)
+            yield j, column, values
         for j in set(range(len(self._names))).difference(positions):
             yield j, Column(self._names[j], "unused", reason="not in the model"), None
 
@@ -317,7 +319,8 @@ def fill_gaps(frame: Any, values: NDArray[Any], features: Sequence[Column]) -> p
     frame, features = as_pandas(frame), used(features)
     values = _require_shape(values, len(frame), features)
     reader, filled = _reader(frame), frame.copy()
-    gaps = np.isnan(reader.read(features, None).values) & ~np.isnan(values)
+    as_they_are = [replace(column, lost_level=None) for column in features]
+    gaps = np.isnan(reader.read(as_they_are, None).values) & ~np.isnan(values)
     positions = reader.positions(features)
     for place in np.flatnonzero(gaps.any(0)).tolist():
         j, column, rows = positions[place], features[place], gaps[:, place]

@@ -2,7 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from neurolcs.data.columns import Column
 from neurolcs.data.formats import arff, libsvm
@@ -18,6 +21,7 @@ __all__ = ["ReadOptions", "Table", "read_table"]
 
 _DEFAULTS = ReadOptions()
 _PARQUET, _WORKBOOKS, _ARRAYS = (".parquet", ".pq"), (".xlsx", ".xlsm"), (".npy", ".npz")
+_GAPS_TO_PANDAS = ("None", "NA")  # of the words that it reads as NaN, those that can be levels
 _FOREIGN = (
     *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".xml", ".html", ".pdf", ".tar"),
     *(".pkl", ".pickle", ".pt", ".safetensors", ".h5", ".hdf5", ".mat", ".feather", ".arrow"),
@@ -98,4 +102,15 @@ def _read(path: Path, request: Request) -> Table:
         del text
     body = find_body(columns, options, request.mentioned, request.feature_names)
     body.notes, body.semicolons = notes + body.notes, separator == ";"
-    return select(body, request)
+    table = select(body, request)
+    return table if request.features else _with_lost_levels(table)
+
+
+def _with_lost_levels(table: Table) -> Table:
+    """Mark the levels that pandas would lose, so that its frame of the file gets the same codes."""
+    marked = {}
+    for j, column in enumerate(table.features):
+        lost = [place for place, level in enumerate(column.levels) if level in _GAPS_TO_PANDAS]
+        if len(lost) == 1 and not np.isnan(table.values[:, j]).any():
+            marked[column.name] = replace(column, lost_level=lost[0])
+    return replace(table, columns=[marked.get(column.name, column) for column in table.columns])

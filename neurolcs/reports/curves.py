@@ -8,6 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from neurolcs.data.names import counted
+from neurolcs.reports.embedding import pulled_in
 from neurolcs.tracking.tracker import read_metrics
 
 Log = Sequence[Mapping[str, float]]
@@ -32,9 +34,14 @@ def plot_curves(axes: Axes, log: Log | str | os.PathLike[str], names: Sequence[s
 
 
 def plot_rule_statistic(axes: Axes, rules: pd.DataFrame, column: str) -> None:
-    """A histogram of one `column` of `rules`, which is a model's `describe_rules()`."""
+    """A histogram of one `column` of `rules`, which is a model's `describe_rules()`.
+
+    Far values are counted at its ends, so they can't squeeze the others into one bar.
+    """
     values = rules[column].to_numpy(float)
-    values = values[np.isfinite(values)]
+    values, title = values[np.isfinite(values)], column.replace("_", " ")
+    if len(values) and (n_far := int(((inside := pulled_in(values)) != values).sum())):
+        values, title = inside, f"{title} ({counted(n_far, 'far rule')} at the edge)"
     low, high = (values.min(), values.max()) if len(values) else (0, 0)
     if (values % 1 == 0).all() and high - low < _BINS:
         edges = np.arange(low - 0.5, high + 1)
@@ -45,4 +52,4 @@ def plot_rule_statistic(axes: Axes, rules: pd.DataFrame, column: str) -> None:
         axes.locator_params(axis="x", nbins=5)
     axes.stairs(*np.histogram(values, edges), fill=True)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    axes.set(xlabel=column.replace("_", " "), ylabel="rules")
+    axes.set(xlabel=title, ylabel="rules")

@@ -61,7 +61,7 @@ def rules_section(model: "YCSAE", seen: Reconstruction | None) -> Section:
     else:
         if seen is not None:
             text += "A range holds the middle 80% of a rule's rows, in the table's units."
-        caption = "Each rule's median: red is above that of all rows, and blue below"
+        caption = "Each rule's median: red where its rows lie above the others, and blue below"
         if has_levels := any(column.levels for column in coverage.features):
             caption += ". A category shows a typical level and its share, in red if that is larger"
         if np.isnan(coverage.usual).any():

@@ -1,5 +1,6 @@
 """The commands on files with categories, dates and sparse rows, and what their summary says."""
 
+import io
 import json
 import re
 import shutil
@@ -74,6 +75,26 @@ def test_a_typed_file_gives_the_apis_codes_beside_its_own_cells(succeeds):
     pd.testing.assert_frame_equal(codes[copied], SHOPS[copied].replace("=Bern", "'=Bern"))
     expected = neurolcs.load("run").transform(pd.read_csv("shops.csv"))
     np.testing.assert_allclose(codes.iloc[:, -2:], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("levels", [["None", "Brick", "Stone"], ["NA", "EU", "AS"]])
+def test_a_level_that_pandas_reads_as_a_gap_keeps_its_codes(succeeds, codes_of, levels):
+    cells = RANDOM.choice(levels, N)
+    SHOPS.assign(wall=cells).to_csv("shops.csv", index=False)
+    succeeds("fit", "shops.csv", *QUICK)
+    model, frame = neurolcs.load("run"), pd.read_csv("shops.csv")
+    assert frame.wall.isna().any()
+    np.testing.assert_allclose(model.transform(frame), codes_of("shops.csv"), atol=1e-9)
+    assert model.impute(frame).wall.tolist() == cells.tolist()
+
+
+def test_a_terminal_that_lacks_a_letter_gets_the_summary(cli, monkeypatch):
+    SHOPS.rename(columns={"weight": "größe"}).to_csv("shops.csv", index=False)
+    monkeypatch.setattr(
+        "sys.stdout", out := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    )
+    assert cli("fit", "shops.csv", *QUICK)[0] == 0
+    assert rb"'gr\xf6\xdfe'" in out.buffer.getvalue()
 
 
 def test_a_later_file_is_read_with_the_models_kinds(succeeds, codes_of, cli):
@@ -184,9 +205,8 @@ def test_renamed_levels_are_other_data(succeeds, cli):
 def test_a_run_of_release_0_1_0_goes_on_with_its_own_columns(succeeds, codes_of):
     old = Path(__file__).with_name("run-0.1.0")
     shutil.copytree(old, "run")
-    assert "shops.csv, 60 rows" in (
-        succeeds("report", "run") and Path("run/report.html").read_text()
-    )
+    succeeds("report", "run")
+    assert "shops.csv, 60 rows" in (Path("run/report.html").read_text())
     assert "differs" not in Path("run/report.html").read_text()
     for _ in range(2):  # from its checkpoint, and then as a finished run
         succeeds("fit", "run/shops.csv", "--label", "buyer", *QUICK, "--resume")

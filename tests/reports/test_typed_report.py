@@ -101,6 +101,7 @@ def test_one_row_in_47_sets_no_rule_apart(model, others):
     np.testing.assert_equal(coverage.usual[2, 3], others)
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("rows", [FEATURES, FEATURES.to_numpy()], ids=["frame", "array"])
 def test_plot_rules_takes_typed_rows(model, rows):
     plot_rules(axes := Figure().subplots(), model, rows)

@@ -58,7 +58,7 @@ def test_a_refusal_leaves_the_old_run_and_nothing_else(cli, old_run):
     assert not [path for path in RUN.glob(".*") if path.is_dir()]
 
 
-@pytest.mark.parametrize("where", [(Model, "save"), (reduction, "_errors")])
+@pytest.mark.parametrize("where", [(Model, "save"), (reduction, "measure_errors")])
 def test_a_full_disk_leaves_the_old_run(cli, old_run, monkeypatch, where):
     def fail(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
