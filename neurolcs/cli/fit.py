@@ -41,6 +41,7 @@ def fit(
     options: dict[str, Any],
 ) -> None:
     """Train an autoencoder on a table."""
+    from neurolcs.data.names import counted
     from neurolcs.data.tables import ReadOptions, read_table
 
     started, folder = time.perf_counter(), run_folder(out, data.name.split(".")[0] or "fit", resume)
@@ -79,8 +80,9 @@ def fit(
         model, summary = run_reduction(
             table, model, folder, source, resume=resume, overwrite=overwrite, on_progress=show
         )
+    pca_size = counted(summary["pca_components"], "component")
     errors = (
-        f"{summary['error']:.4g}, and PCA's with {summary['pca_components']} components is "
+        f"{summary['error']:.4g}, and PCA's with {pca_size} is "
         f"{summary['pca_error']:.4g} ({summary['measured_on']}, scale {model.scale_mode_!r})"
     )
     lines: dict[str, object] = {"error": errors}

@@ -17,7 +17,6 @@ MISSING = (
     *("none", "missing", "?", ".", "-", "--", "–", "—"),
 )
 SHORTEST_COUNTER = 5  # a column that holds just 1, 2, 3 may well be data
-_ONE, _DIGIT_ONE = pa.scalar(1, pa.int32()), pa.scalar("1")  # of the types that spare a cast
 _SPACERS = " '’\u00a0\u202f\u2009"
 
 
@@ -150,6 +149,7 @@ def has_leading_zeros(cells: Cells) -> bool:
     """Whether a column holds text such as 007, which a number would not keep."""
     if not is_text(cells):
         return False
-    longer, low = pc.greater(pc.binary_length(cells), _ONE), pc.less(cells, _DIGIT_ONE)
+    one, digit_one = pa.scalar(1, pa.int32()), pa.scalar("1")  # of the types that spare a cast
+    longer, low = pc.greater(pc.binary_length(cells), one), pc.less(cells, digit_one)
     suspects = cells.filter(pc.and_(longer, low))  # these start with a space or a zero
     return len(suspects) > 0 and bool(matches(suspects, r"\s*0\d+\s*").any())

@@ -58,7 +58,8 @@ class Request:
     @property
     def is_nameless(self) -> bool:
         """Whether the model's features had no names, so that only their order can match them."""
-        return self.feature_names == names.generated(len(self.features))
+        numbered = [str(j) for j in range(len(self.features))]  # as pandas labels such columns
+        return self.feature_names in (names.generated(len(numbered)), numbered)
 
     @property
     def mentioned(self) -> list[str]:

@@ -21,7 +21,6 @@ OwnValues: TypeAlias = dict[str, levels.Level]
 
 _TIMES = ("date", "datetime", "time", "timedelta")
 _NULLABLE = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
-_NO_TEXT = pa.array([], pa.string())
 _DESCRIPTION = b"neurolcs.frame"
 
 
@@ -188,7 +187,11 @@ def _as_text(
     cells: pd.Series, source: Source, values: NDArray[Any], column: Column
 ) -> list[str] | None:
     """Numbers or dates as text, if that is what the column holds or held in the model's data."""
-    seen = source.texts.filter(pa.array(source.present)) if source.is_text else _NO_TEXT
+    seen = (
+        source.texts.filter(pa.array(source.present))
+        if source.is_text
+        else pa.array([], pa.string())
+    )
     is_typed = source.is_date or source.is_duration or (source.is_number and cells.notna().any())
     if is_typed or (source.is_text and cells.dtype == object and _are_objects(cells, column)):
         return None

@@ -65,8 +65,9 @@ def test_arrays_of_images(cli, name, mode):
     np.testing.assert_allclose(np.load("codes.npy"), model.transform(images.reshape(100, 64)))
 
 
-def test_a_model_saved_from_python_transforms_a_file(cli):
-    model = neurolcs.YCSAE(random_state=0).fit(FEATURES.to_numpy())
+@pytest.mark.parametrize("nameless", [np.asarray, pd.DataFrame])
+def test_a_model_saved_from_python_transforms_a_file(cli, nameless):
+    model = neurolcs.YCSAE(random_state=0).fit(nameless(FEATURES.to_numpy()))
     model.save("model.safetensors")
     assert cli("transform", "model.safetensors", "wine.csv", "--ignore", "kind")[0] == 0
     np.testing.assert_allclose(

@@ -205,3 +205,13 @@ def test_files_larger_than_a_cap_on_the_heap(tmp_path):
     (tmp_path / "data.npy").unlink()
     expected = [str(200_000 * (20_000 - 100.5)), "(200000, 199)"]
     assert ended.stdout.splitlines() == 2 * expected, ended.stderr
+
+
+def test_fitting_an_array_never_wakes_arrows_allocator():
+    """Its first use reserves a gigabyte, which a cap on the heap counts."""
+    script = (
+        "import numpy, pyarrow, neurolcs\n"
+        "neurolcs.YCSAE(n_rules=4, max_steps=50).fit_transform(numpy.eye(20))\n"
+        "print(pyarrow.default_memory_pool().max_memory())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0\n"
