@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from matplotlib.figure import Figure
 
 import neurolcs
 from neurolcs.data.frames import read_frame
+from neurolcs.neural.protocols import NicheModels
 from neurolcs.reports import plot_rules
 from neurolcs.reports.coverage import TELLING, coverage_of_rows
 
@@ -43,11 +45,20 @@ def model():
     return neurolcs.YCSAE(1, n_rules=4, random_state=0, device="cpu").fit(FEATURES)
 
 
+@pytest.fixture
+def two_niches(monkeypatch):
+    """The late rows go to rule 1 and the others to rule 0, whatever the rules have learnt."""
+    encode = neurolcs.YCSAE.encode
+    monkeypatch.setattr(
+        neurolcs.YCSAE, "encode", lambda model, X: (LATE.astype(int), encode(model, X)[1])
+    )
+
+
 def traits(page):
     return "\n".join(row["what sets it apart"] for row in page.rows("Main rules"))
 
 
-def test_the_page_shows_the_users_own_kinds_and_values(run, report):
+def test_the_page_shows_the_users_own_kinds_and_values(run, report, two_niches):
     page = report(run, draw=True)
     assert {row["kind"]: row["columns"] for row in page.rows("Columns")} == {
         "number": "built, size",
@@ -62,11 +73,17 @@ def test_the_page_shows_the_users_own_kinds_and_values(run, report):
     assert not page.soup("b")
 
 
-def test_without_the_table_the_rules_estimate_the_same(run, report):
+def test_without_the_table_the_rules_estimates_are_shown_alike(run, report, monkeypatch):
+    model = neurolcs.load(run)
+    inputs = model.scaling_.apply(torch.tensor(read_frame(FEATURES).values))
+    niches = [inputs, *[inputs[LATE]] * (model.n_rules_ - 1)]
+    centre, variance = (torch.stack([f(x, 0) for x in niches]) for f in (torch.mean, torch.var))
+    estimates = NicheModels(centre, variance, torch.ones(model.n_rules_))
+    monkeypatch.setattr(neurolcs.YCSAE, "niche_models_", estimates)
     Path("table.csv").unlink()
-    assert re.search(
-        rf"job: {re.escape(BOLD)} in (100|9\d)% \(all rows: 2\d%\)", traits(report(run))
-    )
+    shown = traits(report(run))
+    assert f"job: {BOLD} in 100% (all rows: 25%)" in shown
+    assert "sold: Mar-2018 (all rows: Jan-2011 to" in shown
 
 
 def test_a_worst_row_names_its_category(run, report):
@@ -103,6 +120,6 @@ def test_one_row_in_47_sets_no_rule_apart(model, others):
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("rows", [FEATURES, FEATURES.to_numpy()], ids=["frame", "array"])
-def test_plot_rules_takes_typed_rows(model, rows):
+def test_plot_rules_takes_typed_rows(model, rows, two_niches):
     plot_rules(axes := Figure().subplots(), model, rows)
     assert {"cook\n75%", f"{BOLD}\n100%", "Mar-2018"} <= {text.get_text() for text in axes.texts}
