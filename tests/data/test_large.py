@@ -12,15 +12,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from neurolcs.estimators.neural.inputs import as_table
 from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
-from neurolcs import YCSAE
 from neurolcs.data import limits, spool, writing
 from neurolcs.data.formats import parquet as parquet_reader
 from neurolcs.data.tables import ReadOptions, read_table
-from neurolcs.runs.reduction import features_of
+from neurolcs.estimators.neural.header import Header
 
 N = 50
 RANDOM = np.random.default_rng(0)
@@ -120,7 +118,7 @@ def test_a_label_at_either_end_leaves_the_array_in_its_file(tmp_path, label):
     table = read_table(path, label=label)
     assert table.values.filename == path
     assert_array_equal(table.values, np.delete(X, int(label[1]), axis=1))
-    as_learnt = as_table(YCSAE(), features_of(table), reset=True).data  # named, if x0 is gone
+    as_learnt = Header.judge(table, None)[1].data
     assert np.shares_memory(as_learnt, table.values)
 
 
@@ -207,3 +205,13 @@ def test_files_larger_than_a_cap_on_the_heap(tmp_path):
     (tmp_path / "data.npy").unlink()
     expected = [str(200_000 * (20_000 - 100.5)), "(200000, 199)"]
     assert ended.stdout.splitlines() == 2 * expected, ended.stderr
+
+
+def test_fitting_an_array_never_wakes_arrows_allocator():
+    """Its first use reserves a gigabyte, which a cap on the heap counts."""
+    script = (
+        "import numpy, pyarrow, neurolcs\n"
+        "neurolcs.YCSAE(n_rules=4, max_steps=50).fit_transform(numpy.eye(20))\n"
+        "print(pyarrow.default_memory_pool().max_memory())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "0\n"
