@@ -23,9 +23,13 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
     _add_kinds_of_column(state, tensors)
     if kind == "YCSAE":
         state["code_scores"] = None
+    for owner in ("rules", "frame", "aligned"):
+        if (centre := tensors.get(f"{owner}.centre")) is not None:
+            tensors |= {f"{owner}.basis.{part}": centre[:0].clone() for part in ("first", "rest")}
     if algorithm == "paper":
         tensors["frame.price"] = torch.zeros((), dtype=torch.float32)
         return
+    tensors["learner.overfitting"] = torch.zeros((), dtype=torch.float32)
     tensors["learner.now"] = torch.tensor(core.pop("now"), dtype=torch.int64)
     for part, names in {
         "learner": ("memory", "held_out_error"),
@@ -34,6 +38,7 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
         for name in set(names) & core.keys():
             tensors[f"{part}.{name}"] = torch.tensor(core.pop(name), dtype=torch.float32)
     if kind == "YCSAE":
+        _add_tied_decoders(tensors)
         laid_out = "labels" if parameters["supervised"] else "neighbours"
         core |= {
             "layout": laid_out if len(tensors["embedding.maps"]) > 1 else "pca",
@@ -44,6 +49,7 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
     if stage := core["stage"]:
         with_target = 1 if state["settings"]["target_error"] is None else 3
         stage["patience"] = with_target * (1 if stage.pop("on_target") else 5)
+        stage |= {"is_growing": False, "generations": []}
     if kind == "NeuralAnticipator":
         _unpack_layers(state["settings"]["n_nodes"], tensors)
         n_observed, titles = tensors["scale.change"].shape[1], state.pop("names")
@@ -77,6 +83,20 @@ def _add_kinds_of_column(state: Json, tensors: dict[str, Tensor]) -> None:
         tensors["early.n_started"] = torch.tensor(len(tensors["early.rows"]))
         if tensors["early.targets"].isnan().all():
             del tensors["early.targets"]
+
+
+def _add_tied_decoders(tensors: dict[str, Tensor]) -> None:
+    """A linear rule is a decoder with no offsets, slopes of 1, and no bounds on its outputs."""
+    axes = tensors["rules.axes"]
+    (n_rules, n_hidden, n_inputs), ones = axes.shape, torch.ones_like(axes[0, 0])
+    tensors |= {
+        "rules.offsets": axes.new_zeros(n_rules, n_hidden + 1, n_inputs),
+        "rules.slope": axes.new_ones(n_rules, n_hidden),
+        "rules.outputs.bounds": torch.stack([-ones, ones]) * torch.inf,
+        "rules.outputs.steepness": ones,
+        "rules.outputs.category": ones[:0].long(),
+        "rules.outputs.share": ones[:0].clone(),
+    }
 
 
 def _unpack_layers(n_nodes: int, tensors: dict[str, Tensor]) -> None:

@@ -79,6 +79,9 @@ class System(Protocol):
     def match(self, x: Tensor) -> Tensor:
         """(B, N) bool."""
 
+    def living(self) -> Tensor:
+        """The numbers of the rules that `describe` tells of. Midway, some places may be empty."""
+
     def describe(self) -> dict[str, Tensor]:
         """The columns of `describe_rules()`."""
 

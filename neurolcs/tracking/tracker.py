@@ -73,9 +73,11 @@ class Tracker:
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         """Log the finite ones among `values`."""
+        from tensorboard.compat.proto.summary_pb2 import Summary
+
         finite = {name: float(value) for name, value in values.items() if math.isfinite(value)}
-        for name, value in finite.items():
-            self.writer.add_scalar(name, value, step)
+        entries = [Summary.Value(tag=name, simple_value=value) for name, value in finite.items()]
+        self.writer.file_writer.add_summary(Summary(value=entries), step)  # as one event
         with (self.folder / METRICS_FILE).open("a") as file:
             file.write(json.dumps({"step": int(step), **finite}) + "\n")
 

@@ -191,7 +191,8 @@ class NeuralModel(Model, Generic[S]):
         """One row for each rule, indexed by its number. docs/api.md lists the columns."""
         check_is_fitted(self)
         columns = {name: column.cpu().numpy() for name, column in self._system.describe().items()}
-        return pd.DataFrame(columns, copy=True).rename_axis("rule")
+        numbers = pd.Index(self._system.living().cpu().numpy(), name="rule")
+        return pd.DataFrame(columns, numbers, copy=True)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_system")

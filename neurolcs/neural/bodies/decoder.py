@@ -39,13 +39,13 @@ _STEP = 1.0  # times one over the curvature that a rule has seen: longer is fast
 _SLOPE_STEP = 0.3  # the same for the hidden nodes' slopes
 _RIDGE = 1.0  # the rows' worth of pull on the decoder towards the encoder's weights
 _SHARPNESS = 8  # higher gives more of a row to the rule that reconstructs it best
-_CAUTION = 16  # times the overfitting: rules this close in error share a row, which curbs it
+_CAUTION = 32  # times the overfitting: rules this close in error share a row, which curbs it
 
 
 @dataclass
 class Decoder(Body):
     niche: ClassVar[int] = MATCH_SET
-    steps: ClassVar[int] = 6
+    steps: ClassVar[int] = 8
 
     offsets: Tensor = saved_as("offsets")  #: (N, H + 1, D) the last row is the bias's
     slope: Tensor = saved_as("slope")  #: (N, H) of each hidden node below 0; above, it is 1
@@ -71,7 +71,8 @@ class Decoder(Body):
     def count_rules(
         cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device, spare: int = 0
     ) -> int:
-        """As many as keep the decoders smaller than the rows that conditions see, and a row cheap."""
+        """As many as keep the decoders smaller than the rows as conditions see them, and a row
+        cheap to match."""
         n_hidden = min(settings.n_components, n_inputs)
         work = (n_hidden + 1) * n_inputs + _WORK_PER_RULE
         affordable = max(_WORK.get(device.type, _WORK["cpu"]) // work, _FEWEST_RULES)

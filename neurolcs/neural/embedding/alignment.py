@@ -1,6 +1,7 @@
 """Aligning the rules' own axes: learning one linear map from the niche code to H dimensions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,12 +10,14 @@ from torch.nn.functional import embedding, embedding_bag
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Pairs, blend
+from neurolcs.neural.engine.settings import Observer
 
 CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
 REPULSION = 3.0  #: more spreads clusters out, and less packs them
 LABEL_WEIGHT = 40.0  #: more separates classes further, and keeps less of the rest
 TETHER_SLACK = 0.1  #: what a tethered layout may add to any column's error: more bends further
 MOST_CLASSES = 2000
+_WATCHED = 128  # rows that the logged losses are measured on
 _BINS = 10  # a continuous label counts as this many classes
 
 
@@ -27,6 +30,7 @@ class Goals:
     places: Tensor | None = None  #: (B, H) stay at these
     hold: Tensor | None = None  #: (B, 1) how firmly to stay
     tether: "Tether | None" = None  #: or stay as firmly as this asks
+    observer: Observer = field(default_factory=Observer)
 
 
 class Tether:
@@ -85,6 +89,7 @@ def align(
     for step in range(steps):
         done = step / steps
         z = blend(table, columns, values)
+        goals.observer.aligning(partial(_losses, z, goals, classes))
         gradient = torch.zeros_like(z)
         if goals.neighbours is not None:
             # Wide neighbourhoods and weak repulsion first: clusters form before they separate.
@@ -104,6 +109,20 @@ def align(
             pairs.row, gradient, pairs.starts, mode="sum", per_sample_weights=grouped
         )
         optimiser.step(pulled, step_size * (1 - done))
+
+
+def _losses(z: Tensor, goals: Goals, classes: "_Classes | None") -> dict[str, Tensor]:
+    """On the first few rows of `z`: t-SNE's loss, less a constant, and the labels'."""
+    losses, first = {}, z[:_WATCHED]
+    if goals.neighbours is not None:
+        offset = first[:, None] - embedding(goals.neighbours[:_WATCHED, :CLOSEST], z)
+        kernel = (1 + torch.cdist(first, z[-_WATCHED:]).square()).reciprocal()
+        name = "neighbours" if goals.tether is None else "tethered"
+        losses[name] = offset.square().sum(2).log1p().mean() + kernel.mean().log()
+    if classes is not None:
+        surprise = -(classes.logits(first).log_softmax(1) * classes.truth[:_WATCHED]).sum()
+        losses["labels"] = surprise / classes.known[:_WATCHED].sum()
+    return losses
 
 
 def _attraction(z: Tensor, neighbours: Tensor) -> Tensor:
@@ -132,8 +151,11 @@ class _Classes:
         self.points = self.truth.T @ z / self.truth.sum(0).clamp_min(1)[:, None]
         self.optimiser = _Adam(self.points)
 
+    def logits(self, z: Tensor) -> Tensor:
+        return torch.addmm(self.points.square().sum(1), z, self.points.T, beta=-0.5)
+
     def gradient(self, z: Tensor, step_size: float) -> Tensor:
-        logits = torch.addmm(self.points.square().sum(1), z, self.points.T, beta=-0.5)
+        logits = self.logits(z)
         logits = (logits - logits.amax(1, keepdim=True)).clamp_min(-30)  # denormals are slow
         excess = logits.softmax(1) * self.known - self.truth
         gradient = excess @ self.points

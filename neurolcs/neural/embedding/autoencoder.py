@@ -178,8 +178,9 @@ class Autoencoder(Engine[Region, Decoder]):
     def _align(
         self, x: Tensor, rows: Rows, labels: Tensor | None, observer: Observer | None = None
     ) -> None:
-        owners, classes = rows.scaling.owners.to(x.device), class_indices(labels)
-        self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, classes, self.draws)
+        owners = rows.scaling.owners.to(x.device)
+        goals = Goals(labels=class_indices(labels), observer=observer or Observer())
+        self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, goals, self.draws)
         self.aligned, self.n_laid_out = None, len(x)
         if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
             distributed.adopt_first(*to_saved(self.embedding).values())

@@ -57,34 +57,39 @@ class Embedding:
 
     @classmethod
     def fit(
-        cls, network: Network, x: Tensor, owners: Tensor, labels: Tensor | None, draws: Draws
+        cls, network: Network, x: Tensor, owners: Tensor, goals: Goals, draws: Draws
     ) -> "Embedding":
         """Lay out the sample `x`, (B, D), departing from PCA as far as the evidence allows.
 
-        `owners`, (D,), has the table's column behind each input.
+        `owners`, (D,), has the table's column behind each input. `goals` may have labels.
         """
         pca, evidence = cls.pca(network.region), Evidence(1.0, 1.0)
         if len(x) >= _FEWEST_ROWS and network.n_rules > 1:
             evidence = weigh_neighbours(x, owners, network.n_hidden, draws)
         has_categories = len(owners.unique()) < len(owners)  # whose clusters PCA blurs
         bends = len(x) >= _FEWEST_TO_BEND and network.n_rules > 1
-        if labels is None and evidence.over_pca >= _SOME_GAIN and not (has_categories and bends):
+        if (
+            goals.labels is None
+            and evidence.over_pca >= _SOME_GAIN
+            and not (has_categories and bends)
+        ):
             return pca
         code, enough = NicheCode.of(network, x), _gain_needed(len(x))
-        if labels is not None:
+        if goals.labels is not None:
             neighbours = find_neighbours(x, draws) if evidence.over_pca < enough else None
-            return cls._free(network, code, Goals(neighbours, labels), draws)
+            return cls._free(network, code, replace(goals, neighbours=neighbours), draws)
 
-        neighbours, pca_loss = find_neighbours(x, draws), pca._loss(network, x)
+        goals = replace(goals, neighbours=find_neighbours(x, draws))
+        pca_loss = pca._loss(network, x)
         clear = evidence.over_pca < (enough if x.shape[1] > 4 * network.n_hidden else _GREAT_GAIN)
         if clear and evidence.over_variance < _MOST_UNEXPLAINED:
-            free = cls._free(network, code, Goals(neighbours), draws)
+            free = cls._free(network, code, goals, draws)
             worst = _worst_column(code.times(free.maps), code.code[:, -1], x, owners)
             if worst < _WORST_COLUMN and free._loss(network, x) < _WORTH_KEEPING * pca_loss:
                 return free
         if not bends:
             return pca
-        tethered = cls._tethered(network, code, x, owners, neighbours, draws)
+        tethered = cls._tethered(network, code, x, owners, goals, draws)
         return tethered if tethered._loss(network, x) < pca_loss else pca
 
     @classmethod
@@ -110,7 +115,7 @@ class Embedding:
         code: NicheCode,
         x: Tensor,
         owners: Tensor,
-        neighbours: Tensor,
+        goals: Goals,
         draws: Draws,
     ) -> "Embedding":
         """The general rule gives PCA, and the others add what draws neighbours together."""
@@ -124,7 +129,7 @@ class Embedding:
         tether, places = Tether(loadings, residuals, owners), scores @ maps[GENERAL, :-1]
         step_size = _step_sizes(network)
         step_size[GENERAL] = 0
-        goals = Goals(neighbours, places=places, tether=tether)
+        goals = replace(goals, places=places, tether=tether)
         align(maps, step_size, code, goals, STEPS // 2, draws)
         maps[GENERAL + 1 :] /= tether.strain(code.times(maps) - places).amax().clamp_min(1).sqrt()
         tethered = cls(maps, 0 * maps[:, -1], loadings @ region.axes.mT, "tethered")

@@ -82,7 +82,11 @@ def choose_births(rules: AnyRules, niches: Niches, share: float, context: Contex
 
 
 def choose_victims(rules: AnyRules, count: int, context: Context) -> Tensor:
-    """`count` distinct rules, by a roulette that strongly favours those whose niche is crowded."""
+    """`count` distinct rules, by a roulette that strongly favours those whose niche is crowded.
+
+    Empty places come first.
+    """
     log_weights = -_DELETION_PRESSURE * (rules.usefulness + TINY).log()
+    log_weights.masked_fill_(~rules.condition.living(rules), 1e4)
     log_weights[: GENERAL + 1].fill_(-torch.inf)
     return operators.distinct_roulette(log_weights, context.draws.uniform(len(rules)), count)

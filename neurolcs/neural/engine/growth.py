@@ -9,7 +9,7 @@ from neurolcs.neural.engine.niches import GENERAL
 from neurolcs.neural.engine.population import AnyRules
 
 FIRST_RULES = 4  #: the general rule, and a few that each cover a large part of the data
-ROWS_A_RULE = 24  #: that a generation learns from: more judge each size better, and take longer
+ROWS_A_RULE = 16  #: that a generation learns from: more judge each size better, and take longer
 _RATE = 2**0.5  # of a generation's size over the last one's
 _WORTHWHILE = 0.05  # the share of the error that twice the rules must remove
 _FEWEST_JUDGED = 16  # rules; the errors of fewer are too much a matter of luck

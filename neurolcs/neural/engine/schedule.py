@@ -1,7 +1,6 @@
 """A whole fit in the default mode: rounds of steps, until held-out error stops improving."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,7 +17,7 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Batch
 from neurolcs.neural.engine.population import AnyRules, B, C, RuleKind
-from neurolcs.neural.engine.settings import Context, Settings
+from neurolcs.neural.engine.settings import Context, Observer, Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.storage import saved_as
@@ -44,6 +43,12 @@ class Stage:
     patience: int = saved_as("patience", default=1)  #: the last review's factor
     is_growing: bool = saved_as("is_growing", default=False)
     generations: growth.History = saved_as("generations", default_factory=list)
+
+
+@dataclass
+class Tally:
+    totals: Tensor  #: the `COUNTS` of the steps since they were last read
+    observer: Observer
 
 
 def split(n_rows: int, settings: Settings, draws: Draws) -> tuple[Tensor, int]:
@@ -95,8 +100,8 @@ class Schedule:
         learner = Learner.cover(kind, self.pool, basis, n_rules, context)
         return learner, Stage(is_growing=n_rules < limit)
 
-    def advance(self, learner: AnyLearner, stage: Stage, tally: Callable[[Tensor], None]) -> None:
-        """Run one round, handing each step's `COUNTS` to `tally`."""
+    def advance(self, learner: AnyLearner, stage: Stage, tally: Tally) -> None:
+        """Run one round."""
         stage.rounds += 1
         self.draws.restart(1, stage.rounds)
         settling = self._has_converged(learner, stage)
@@ -146,9 +151,7 @@ class Schedule:
             self.n_expected, n_seen, self.settings, self.draws.device, len(basis.rest)
         )
 
-    def _grow(
-        self, learner: AnyLearner, stage: Stage, tally: Callable[[Tensor], None], settling: bool
-    ) -> None:
+    def _grow(self, learner: AnyLearner, stage: Stage, tally: Tally, settling: bool) -> None:
         """A generation: a round as long as its rules need, in which the GA fills new places.
 
         Covering fills them if there is no GA, or if `n_rules` is owed and no rows are left.
@@ -172,21 +175,15 @@ class Schedule:
             stage.is_growing = growth.still_gains(stage.generations, n_free)
         stage.stale = 0
 
-    def _cover_places(self, learner: AnyLearner, tally: Callable[[Tensor], None]) -> None:
+    def _cover_places(self, learner: AnyLearner, tally: Tally) -> None:
         if empty := int((~learner.rules.condition.living(learner.rules)).sum()):
             places = self.draws.permutation(max(empty, len(self.pool.x)))[:empty]
             self._cover(learner, self.pool.x[places % len(self.pool.x)], tally, empty)
 
-    def _cover(
-        self, learner: AnyLearner, x: Tensor, tally: Callable[[Tensor], None], most: int | None
-    ) -> None:
-        counts = x.new_zeros(len(COUNTS))
-        counts[-1:] += learner.cover_rows(x, self._pool_seen(learner), most)
-        tally(counts)
+    def _cover(self, learner: AnyLearner, x: Tensor, tally: Tally, most: int | None) -> None:
+        tally.totals[-1:] += learner.cover_rows(x, self._pool_seen(learner), most)
 
-    def _train(
-        self, learner: AnyLearner, stage: Stage, tally: Callable[[Tensor], None], turnover: float
-    ) -> None:
+    def _train(self, learner: AnyLearner, stage: Stage, tally: Tally, turnover: float) -> None:
         """Learn from a horizon's rows, and unless the fit is settling, judge the result."""
         context, n_rows = learner.context, len(self.rows) if stage.settled else self.n_training
         positions = self._draw_round(n_rows)
@@ -202,10 +199,11 @@ class Schedule:
         step, unmatched = self._step(learner, turnover, stage), [index[:0].bool()]
         error = context.held_out_error * 0
         for part in index.split(size) if len(index) else ():
+            tally.observer.stepping()
             missed, counts = step(self.rows.batch(part))
             unmatched.append(missed)
             error += counts[COUNTS.index("error")] / len(index)
-            tally(counts)
+            tally.totals += counts
         if stage.is_growing:
             self._cover_places(learner, tally)
         if not stage.settled:

@@ -37,11 +37,11 @@ class Settings:
 class Observer:
     """Is told how a fit is going between the moments when its state is whole. This one is deaf."""
 
-    def stepped(self) -> None:
-        """A batch has been learnt."""
+    def stepping(self) -> None:
+        """A batch is about to be learnt."""
 
-    def aligned(self, step: int, measure: Callable[[], dict[str, Tensor]]) -> None:
-        """The layout has taken a step. `measure()` gives its figures, at some cost."""
+    def aligning(self, measure: Callable[[], dict[str, Tensor]]) -> None:
+        """The layout is about to take a step. `measure()` gives its figures, at some cost."""
 
 
 @dataclass

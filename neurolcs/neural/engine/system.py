@@ -13,7 +13,7 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Batch
 from neurolcs.neural.engine.population import B, C, RuleKind, Rules
-from neurolcs.neural.engine.schedule import Schedule, Stage, split
+from neurolcs.neural.engine.schedule import Schedule, Stage, Tally, split
 from neurolcs.neural.engine.settings import Context, Observer, Settings
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.resources import require_memory
@@ -118,15 +118,10 @@ class Engine(Generic[C, B]):
         stage = self.stage or Stage()
         schedule = self._schedule or Schedule(rows, self.settings, self.draws)
         self._schedule = None
-
-        def tally(counts: Tensor) -> None:
-            self._totals += counts
-            observer.stepped()
-
         if stage.rounds == 0:
             yield 0.0
         while not schedule.is_finished(stage):
-            schedule.advance(self.learner, stage, tally)
+            schedule.advance(self.learner, stage, Tally(self._totals, observer))
             self.capacity = len(self.rules)
             self._matchers.clear()
             yield schedule.fraction(stage)
@@ -175,8 +170,11 @@ class Engine(Generic[C, B]):
             "experience": rules.experience,
             "usefulness": rules.usefulness / self.n_outputs,
         }
-        living = rules.condition.living(rules)
+        living = self.living()
         return {name: column[living] for name, column in columns.items()}
+
+    def living(self) -> Tensor:
+        return self.rules.condition.living(self.rules).nonzero()[:, 0]
 
     def read_totals(self) -> dict[str, float]:
         totals = dict(zip(COUNTS, self._totals.tolist(), strict=True))

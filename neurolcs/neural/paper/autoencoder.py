@@ -154,6 +154,9 @@ class PaperAutoencoder:
     def code_units(self) -> Tensor:
         return torch.ones_like(self.rules.error)
 
+    def living(self) -> Tensor:
+        return torch.arange(len(self.rules))
+
     def describe(self) -> dict[str, Tensor]:
         widths = torch.full_like(self.rules.timestamp, self.genome.n_hidden)
         return self.rules.statistics() | {"n_hidden": widths}
