@@ -25,7 +25,7 @@ def _from_1_to_2(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
         state["code_scores"] = None
     for owner in ("rules", "frame", "aligned"):
         if (centre := tensors.get(f"{owner}.centre")) is not None:
-            tensors |= {f"{owner}.basis.{part}": centre[:0].clone() for part in ("first", "rest")}
+            tensors[f"{owner}.basis"] = centre[:0].clone()
     if algorithm == "paper":
         tensors["frame.price"] = torch.zeros((), dtype=torch.float32)
         return

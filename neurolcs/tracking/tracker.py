@@ -77,7 +77,7 @@ class Tracker:
 
         finite = {name: float(value) for name, value in values.items() if math.isfinite(value)}
         entries = [Summary.Value(tag=name, simple_value=value) for name, value in finite.items()]
-        self.writer.file_writer.add_summary(Summary(value=entries), step)  # as one event
+        self.writer._get_file_writer().add_summary(Summary(value=entries), step)  # as one event
         with (self.folder / METRICS_FILE).open("a") as file:
             file.write(json.dumps({"step": int(step), **finite}) + "\n")
 

@@ -75,12 +75,9 @@ class Body(RuleTensors, ABC):
 
     @classmethod
     def count_rules(
-        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device, spare: int = 0
+        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device
     ) -> int:
-        """The size of a population whose `n_rules` is "auto", or the most that it grows to.
-
-        Conditions see `n_inputs`, and a basis may have `spare` more axes for bodies.
-        """
+        """The size of a population whose `n_rules` is "auto", or the most that it grows to."""
         return max(min(n_rows // _ROWS_A_RULE, _MOST_RULES), min(n_rows, 4))
 
     @classmethod

@@ -47,16 +47,16 @@ class Decoder(Body):
     niche: ClassVar[int] = MATCH_SET
     steps: ClassVar[int] = 8
 
-    offsets: Tensor = saved_as("offsets")  #: (N, H + 1, D) the last row is the bias's
+    offsets: Tensor = saved_as("offsets")  #: (N, H + 1, E) the last row is the bias's
     slope: Tensor = saved_as("slope")  #: (N, H) of each hidden node below 0; above, it is 1
     outputs: Outputs = saved_as("outputs")
 
     @classmethod
     def start(cls, rules: Regions, batch: Batch, context: Context) -> Self:
         widths.start(rules, context)
-        spread, n_axes = rules.condition.spread, rules.basis.project(batch.x[:1]).shape[1]
-        offsets = spread.new_zeros(len(rules), spread.shape[1] + 1, n_axes)
-        return cls(offsets, torch.ones_like(spread), Outputs.linear(batch.x))
+        region = rules.condition
+        offsets = torch.zeros_like(_tied(region))
+        return cls(offsets, torch.ones_like(region.spread), Outputs.linear(batch.x))
 
     @classmethod
     def find_basis(cls, x: Tensor, context: Context) -> Basis:
@@ -69,14 +69,13 @@ class Decoder(Body):
 
     @classmethod
     def count_rules(
-        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device, spare: int = 0
+        cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device
     ) -> int:
-        """As many as keep the decoders smaller than the rows as conditions see them, and a row
-        cheap to match."""
+        """As many as leave each rule more rows than fix a plane, and a row cheap to match."""
         n_hidden = min(settings.n_components, n_inputs)
         work = (n_hidden + 1) * n_inputs + _WORK_PER_RULE
         affordable = max(_WORK.get(device.type, _WORK["cpu"]) // work, _FEWEST_RULES)
-        count = min(n_rows * n_inputs // ((n_hidden + 3) * (n_inputs + spare)), affordable)
+        count = min(n_rows // (n_hidden + 3), affordable)
         return max(count, 1 if n_rows >= SMALL_TABLE else min(_FEWEST_RULES, n_rows))
 
     @classmethod
@@ -88,7 +87,7 @@ class Decoder(Body):
         return 2.5
 
     def n_outputs(self, rules: Regions) -> int:
-        return rules.basis.first.shape[1]
+        return rules.basis.n_inputs
 
     def decoding(self, network: Network) -> "Decoding":
         return Decoding(self, network)
@@ -114,7 +113,7 @@ class Decoder(Body):
 
         def measure(x: Tensor, outputs: Tensor) -> list[Tensor]:
             misses = (x - outputs).nan_to_num_(0.0) if gaps else outputs.neg_().add_(x)
-            seen = [basis.see(outputs + misses)] if gaps else []
+            seen = [basis.project(outputs + misses)] if gaps else []
             return [torch.linalg.vecdot(misses, misses), basis.project(misses), *seen]
 
         decoding = Decoding(self, matcher)
@@ -183,7 +182,9 @@ class Decoder(Body):
     def settle(self, rules: Regions, x: Tensor, weights: Tensor | None, context: Context) -> None:
         """Make the general rule's region the sample's PCA."""
         region = rules.condition
-        plane = subspaces.pca(rules.basis.see(x), region.axes.shape[1], context.draws, weights)[0]
+        plane = subspaces.pca(rules.basis.project(x), region.axes.shape[1], context.draws, weights)[
+            0
+        ]
         turn = pad(plane.axes[0] @ region.axes[GENERAL].T, (0, 1, 0, 1))
         turn[-1:, -1:].fill_(1.0)
         self.offsets[GENERAL] = turn @ self.offsets[GENERAL]
@@ -200,9 +201,8 @@ class Decoder(Body):
         return torch.where(code < 0, code * embedding(rule, self.slope), code)
 
     def weights(self, region: Region) -> Tensor:
-        """(N, H + 1, D): the decoder's weights, and then its bias."""
-        tied = torch.cat([region.axes, region.centre[:, None]], 1)
-        return pad(tied, (0, self.offsets.shape[2] - tied.shape[2])) + self.offsets
+        """(N, H + 1, E): the decoder's weights, and then its bias."""
+        return _tied(region) + self.offsets
 
     def lifted(self, basis: Basis) -> Self:
         """The same bodies, with `basis` multiplied out."""
@@ -252,6 +252,10 @@ class Decoding:
 
 
 AUTOENCODERS = RuleKind(Region, Decoder)
+
+
+def _tied(region: Region) -> Tensor:
+    return torch.cat([region.axes, region.centre[:, None]], 1)
 
 
 def _squared_errors(x: Tensor, outputs: Tensor, *, gaps: bool) -> list[Tensor]:

@@ -22,7 +22,7 @@ def start(rules: Regions, context: Context) -> None:
     if settings.target_error is not None:
         if settings.evolve:
             region.width[1:] = 1 + context.draws.integers(region.axes.shape[1], len(rules) - 1)
-        region.price += settings.target_error * region.variance(rules) / rules.basis.first.shape[1]
+        region.price += settings.target_error * region.variance(rules) / rules.basis.n_inputs
 
 
 def review(rules: Regions, best: Niches, settings: Settings) -> Review:

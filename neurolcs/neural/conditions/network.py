@@ -21,8 +21,8 @@ if TYPE_CHECKING:
 # favours rules that are centred near the row. A plane runs on past its rows, so each use trades
 # exact reconstruction against staying among those rows.
 LOCALITY_IN_MATCHING = 0.01  #: the best reconstruction must be among the few that match
-LOCALITY_IN_LEARNING = 0.05  #: just enough to keep a rule's rows together
-LOCALITY_IN_CODES = 0.2  #: neighbouring rows must get the same rules
+LOCALITY_IN_LEARNING = 0.08  #: enough to keep a rule's rows together
+_LOCALITY_BEHIND_GATES = 0.2  # for which the layouts of gated regions were made
 LOCALITY_IN_DOUBT = 0.3  #: for rows that have gaps, or that may be unusual
 
 MATCH_SET = 5  #: the most rules that match a row: more find the best more surely, and cost time
@@ -44,7 +44,7 @@ class Network(Matcher):
     ) -> None:
         self.rules, self.region = rules, (region := rules.condition)
         self.n_rules, self.n_hidden, n_seen = region.axes.shape
-        self.basis, self.n_inputs = rules.basis, rules.basis.first.shape[1]
+        self.basis, self.n_inputs = rules.basis, rules.basis.n_inputs
         self.is_open = region.gate_scale.shape[1] == 0  #: whether the regions have no gates
         centre = region.centre.to(dtype)
         #: (H + 1, N, E): every rule's first axis, then its second, ..., then its centre
@@ -62,7 +62,7 @@ class Network(Matcher):
 
     def project(self, x: Tensor) -> Tensor:
         """(B, H + 1, N): every rule's hidden layer for each row, then the centre's layer."""
-        x = self.basis.see(x)
+        x = self.basis.project(x)
         if self._suits_onednn and len(x) >= 32:
             flat = linear(x.contiguous().to_mkldnn(), *self._onednn_layer).to_dense()
         else:
@@ -111,6 +111,11 @@ class Network(Matcher):
         niches.matches &= niches.cost < cost[:, None]
         niches.match_set_size = niches.matches[:, :MATCH_SET].sum(1)
         return niches
+
+    def sharers(self, x: Tensor, k: int) -> Niches:
+        """The `k` specialised rules that share each row in the niche code."""
+        locality = LOCALITY_IN_MATCHING if self.is_open else _LOCALITY_BEHIND_GATES
+        return self.rank(x, k, locality, general=False)
 
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:
         layers = self.basis.lift(self.layers[:, GENERAL])

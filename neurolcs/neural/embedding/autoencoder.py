@@ -165,7 +165,7 @@ class Autoencoder(Engine[Region, Decoder]):
         rules, basis = self.rules, self.rules.basis
         condition, body = rules.condition.lifted(basis), rules.body.lifted(basis)
         self.learner.rules = replace(
-            rules, basis=Basis.none(basis.first), condition=condition, body=body
+            rules, basis=Basis.none(basis.axes), condition=condition, body=body
         )
         self._matchers.clear()
 

@@ -68,11 +68,8 @@ class Embedding:
             evidence = weigh_neighbours(x, owners, network.n_hidden, draws)
         has_categories = len(owners.unique()) < len(owners)  # whose clusters PCA blurs
         bends = len(x) >= _FEWEST_TO_BEND and network.n_rules > 1
-        if (
-            goals.labels is None
-            and evidence.over_pca >= _SOME_GAIN
-            and not (has_categories and bends)
-        ):
+        may_gain = evidence.over_pca < _SOME_GAIN or (has_categories and bends)
+        if goals.labels is None and not may_gain:
             return pca
         code, enough = NicheCode.of(network, x), _gain_needed(len(x))
         if goals.labels is not None:

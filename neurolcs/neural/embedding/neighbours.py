@@ -9,7 +9,7 @@ from neurolcs.neural.conditions.subspaces import nearest_rows, principal_axes
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import blend
 
-NEIGHBOURS = 14  #: more make a layout smoother and coarser
+NEIGHBOURS = 10  #: more make a layout smoother and coarser
 _SEARCH_DIMENSIONS = 48  # more would mostly add noise to the distances
 _TRIAL_ROWS, _ASKED_ROWS, _FOLDS = 1500, 500, 5
 

@@ -32,7 +32,7 @@ class Learner(Generic[C, B]):
         cls, kind: RuleKind[C, B], pool: Batch, basis: Basis, n_rules: int, context: Context
     ) -> Self:
         """Start with the general rule, and a rule covering each of the first rows of `pool`."""
-        x = basis.see(pool.x)
+        x = basis.project(pool.x)
         rules = Rules.untried(*kind.condition.cover_all(x[:_GENERAL_ROWS], context), basis)
         if n_rules > 1:
             seeds = x[torch.arange(n_rules - 1, device=x.device) % len(x)]
@@ -102,7 +102,7 @@ class Learner(Generic[C, B]):
         x = x[: min(len(rules) - 1, most)].nan_to_num(0.0)
         if len(x) == 0:
             return 0
-        covering = rules.condition.cover(rules.basis.see(x), pool, len(rules), context)
+        covering = rules.condition.cover(rules.basis.project(x), pool, len(rules), context)
         new: Rules[C, Any] = Rules.untried(*covering, rules.basis)
         new.mutation_rate.fill_(context.settings.mutation_rate)
         new.timestamp += context.now
@@ -141,5 +141,5 @@ class Learner(Generic[C, B]):
         learners = niches.with_general(*matcher.general(x))
         shares = credit.rank_weights(niches.rule.shape[1], body.sharing(settings), x.device)
         weight = pad(shares * niches.matches, (0, 1), value=1.0)
-        pairs, seen = Pairs(learners.rule, len(self.rules)), self.rules.basis.see(x)
+        pairs, seen = Pairs(learners.rule, len(self.rules)), self.rules.basis.project(x)
         return Lesson(batch, x, ranked, learners, weight, pairs, seen, x[:0])

@@ -100,4 +100,4 @@ class Lesson:
     pairs: Pairs  #: the learners' pairs
     #: (B, E) what conditions see of `x`, or (B, K + 1, E) where each fills the gaps for itself
     seen: Tensor
-    misses: Tensor  #: (B, K + 1, D) if the body's `appraise` leaves them for its `learn`
+    misses: Tensor  #: (B, K + 1, E) if the body's `appraise` leaves them for its `learn`

@@ -146,10 +146,13 @@ class Schedule:
         return x
 
     def _most_rules(self, body: type[Body], basis: Basis) -> int:
-        n_seen = basis.see(self.pool.x[:1]).shape[1]
-        return self.settings.n_rules or body.count_rules(
-            self.n_expected, n_seen, self.settings, self.draws.device, len(basis.rest)
-        )
+        """A basis is there to keep the model small. With half the rules, encoders and decoders
+        together hold fewer numbers than the rows' coordinates in it."""
+        n_rows, n_inputs = self.n_expected, self.rows.n_columns
+        if not basis.is_none:
+            n_rows, n_inputs = n_rows // 2, len(basis.axes)
+        device = self.draws.device
+        return self.settings.n_rules or body.count_rules(n_rows, n_inputs, self.settings, device)
 
     def _grow(self, learner: AnyLearner, stage: Stage, tally: Tally, settling: bool) -> None:
         """A generation: a round as long as its rules need, in which the GA fills new places.
@@ -214,7 +217,7 @@ class Schedule:
 
     def _pool_seen(self, learner: AnyLearner) -> Tensor:
         if self._seen is None:
-            self._seen = learner.rules.basis.see(self.pool.x)
+            self._seen = learner.rules.basis.project(self.pool.x)
         return self._seen
 
     def _draw_round(self, n_rows: int) -> Tensor:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from neurolcs.neural.conditions.subspaces import nearest_rows, principal_axes
@@ -10,26 +9,23 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.storage import saved_as
 
 _WIDE = 200  # inputs; below this a basis saves too little
-_MOST_AXES = 256  # more would take longer to find than they save
+_MOST_AXES = 192  # more would take longer to find than they save
 _PROBES = 256  # rows whose nearest neighbours are found
 # An axis is kept if the data varies along it by this many times what neighbouring rows differ by
 # in the average input. Lower keeps finer detail, in larger rules.
-_FOR_CONDITIONS, _FOR_BODIES = 5.0, 1.5
+_DETAIL = 2.0
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Orthonormal axes, in order of falling variance. With none, rules see the inputs themselves.
+    """Orthonormal axes. With none, rules see the inputs themselves, and E is I."""
 
-    Conditions need only the first few to tell rows apart, and bodies use all to draw them.
-    """
-
-    first: Tensor = saved_as("first")  #: (E, I)
-    rest: Tensor = saved_as("rest")  #: (D - E, I)
+    axes: Tensor = saved_as("")  #: (E, I), or (0, I) for none
 
     @classmethod
     def none(cls, x: Tensor) -> "Basis":
-        return cls(x[:0].clone(), x[:0].clone())
+        """For rows like `x`, (B, I)."""
+        return cls(x[:0].clone())
 
     @classmethod
     def find(cls, x: Tensor, n_hidden: int, draws: Draws) -> "Basis":
@@ -39,28 +35,22 @@ class Basis:
             return cls.none(x)
         axes = principal_axes(x, most, draws, passes=2, spare=8)
         neighbours = x[nearest_rows(x[:_PROBES], x, 2)[:, 1]]
-        variance = (x @ axes.T).square().mean(0) / (neighbours - x[:_PROBES]).square().mean()
-        first, total = (int((variance > bar).sum()) for bar in (_FOR_CONDITIONS, _FOR_BODIES))
-        if total == most:
-            return cls.none(x)
-        first = max(first, fewest)
-        return cls(axes[:first].clone(), axes[first:total].clone())
+        least = _DETAIL * (neighbours - x[:_PROBES]).square().mean()
+        count = int(((x @ axes.T).square().mean(0) > least).sum())
+        return cls(axes[: max(count, fewest)].clone()) if count < most else cls.none(x)
 
     @property
     def is_none(self) -> bool:
-        return len(self.first) == 0
+        return len(self.axes) == 0
 
-    def see(self, x: Tensor) -> Tensor:
-        """(..., E): what conditions see of the rows `x`, (..., I)."""
-        return x if self.is_none else x @ self.first.T.to(x.dtype)
+    @property
+    def n_inputs(self) -> int:
+        return self.axes.shape[1]
 
     def project(self, x: Tensor) -> Tensor:
-        """(..., D) from (..., I)."""
-        return x if self.is_none else x @ self._all().T.to(x.dtype)
+        """(..., E) from (..., I)."""
+        return x if self.is_none else x @ self.axes.T.to(x.dtype)
 
     def lift(self, z: Tensor) -> Tensor:
-        """(..., I) from (..., E) or (..., D)."""
-        return z if self.is_none else z @ self._all()[: z.shape[-1]].to(z.dtype)
-
-    def _all(self) -> Tensor:
-        return torch.cat([self.first, self.rest])
+        """(..., I) from (..., E)."""
+        return z if self.is_none else z @ self.axes.to(z.dtype)
