@@ -181,7 +181,7 @@ class Decoder(Body):
 
     def settle(self, rules: Regions, x: Tensor, weights: Tensor | None, context: Context) -> None:
         """Make the general rule's region the sample's PCA."""
-        region = rules.condition
+        region, x = rules.condition, rules.basis.project(x)
         plane = subspaces.pca(rules.basis.project(x), region.axes.shape[1], context.draws, weights)[
             0
         ]

@@ -11,6 +11,8 @@ from neurolcs.neural.engine.niches import Lesson, Niches
 from neurolcs.neural.engine.population import AnyRules, RuleTensors
 from neurolcs.neural.engine.settings import Context, Settings
 
+_TUNING_ROWS = 96  # that the conditions are tuned on at each step: more cost time
+
 
 class Matcher(ABC):
     """A population's conditions, laid out for one batched pass. It is stale once they change."""
@@ -90,6 +92,10 @@ class Condition(RuleTensors, ABC):
     def tune(self, rules: AnyRules, x: Tensor, context: Context) -> Tensor:
         """Adjust how widely the rules match, and return (N,): the share of `x` that each misses."""
         return 1 - self.matcher(rules, context.settings, x.dtype).match(x).float().mean(0)
+
+    def watch(self, rules: AnyRules, lesson: Lesson, context: Context) -> Tensor:
+        """As `tune`, at the end of a step."""
+        return self.tune(rules, lesson.x[:_TUNING_ROWS], context)
 
     def adopt(self, rules: AnyRules, newcomers: AnyRules, x: Tensor, context: Context) -> None:
         """Give the `newcomers` that cover the rows `x` their bodies, from nearby `rules`."""

@@ -9,10 +9,11 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
+from neurolcs.neural.conditions.base import Condition
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region
 from neurolcs.neural.conditions.subspaces import Subspaces, nearest_rows
-from neurolcs.neural.engine.niches import GENERAL, Niches
+from neurolcs.neural.engine.niches import GENERAL, Lesson, Niches
 from neurolcs.neural.engine.population import AnyRules
 from neurolcs.neural.engine.settings import Context, Settings
 
@@ -55,6 +56,9 @@ class Ellipsoid(Region):
         threshold = threshold.clamp(network.n_hidden / 2, network.n_hidden * 100)
         self.gate_scale *= threshold.rsqrt()
         return (radius >= threshold).float().mean(0)
+
+    def watch(self, rules: AnyRules, lesson: Lesson, context: Context) -> Tensor:
+        return Condition.watch(self, rules, lesson, context)
 
     def adopt(self, rules: AnyRules, newcomers: AnyRules, x: Tensor, context: Context) -> None:
         """A newcomer starts with the body, error and size of the rule centred nearest to it."""

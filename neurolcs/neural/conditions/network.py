@@ -30,6 +30,7 @@ MATCH_SET = 5  #: the most rules that match a row: more find the best more surel
 _FILLERS = 8  # the rules whose outputs are mixed in a gap: more are smoother and slower
 _GATHERED = 2**21  # axis weights held at once
 _ROUNDING = 64  # times eps, the locality that settles ties which rounding would settle
+_FEW_NODES = 16  # up to here a CPU sums their squares faster one at a time
 _BARRED = 1e30  # added to the cost of a rule that does not match
 
 
@@ -55,6 +56,7 @@ class Network(Matcher):
         self.gate_shift = region.gate_shift.T.to(dtype).contiguous()
         self.in_use = region.in_use().T.to(dtype).contiguous() if priced else None
         self.charge = (region.price * region.width).to(dtype) if priced else None
+        self._handicap = (region.width == 0).to(dtype) * _BARRED + self.charges(slice(None)) / 2
         block = cached_rows(self.n_rules * (self.n_hidden + 1), centre.device)
         self.block_rows = max(block, min(n_seen, 256))
         wide = centre.device.type == "cpu" and dtype == torch.float32 and n_seen >= 64
@@ -123,7 +125,7 @@ class Network(Matcher):
         code = offset @ layers[:-1].T
         return code, (offset.square().sum(1) - code.square().sum(1)).clamp_min(TINY)
 
-    def charges(self, rule: Tensor) -> Tensor | float:
+    def charges(self, rule: Tensor | slice) -> Tensor | float:
         """The price of the hidden nodes that each of `rule` uses."""
         return 0.0 if self.charge is None else self.charge[rule]
 
@@ -174,26 +176,32 @@ class Network(Matcher):
     def _rank(self, x: Tensor, k: int, locality: float, general: bool) -> Niches:
         projected = self.project(x)
         hidden = projected[:, :-1]
-        if self.is_open:
-            missed = (self.region.width == 0).to(x.dtype)[None]
+        # With orthonormal axes, error = |x - centre|² - |hidden|². The merit is half of what that
+        # leaves of |x|², which is the same for all rules.
+        merit = projected[:, -1] - self._handicap
+        used = hidden if self.in_use is None else hidden * self.in_use
+        if x.is_cpu and self.n_hidden <= _FEW_NODES:
+            for node in used.unbind(1):
+                merit.addcmul_(node, node, value=(1 - locality) / 2)
         else:
-            missed = self.radius(hidden).floor_().clamp_max_(1.0)
+            merit.add_(used.square().sum(1), alpha=(1 - locality) / 2)
         if not general:
-            missed[:, GENERAL].fill_(1.0)
-        # With orthonormal axes, error = |x - centre|² - |hidden|². |x|² is added last.
-        energy = (hidden.square() if self.in_use is None else hidden * hidden * self.in_use).sum(1)
-        cost = torch.add(projected[:, -1], energy, alpha=(1 - locality) / 2)
-        if self.charge is not None:
-            cost -= self.charge / 2
-        if not general:  # even where no other gate is open
-            cost[:, GENERAL].fill_(-_BARRED / 4)
-        size = (self.n_rules - missed.sum(1)).expand(len(x))
-        best, rule = cost.addcmul_(missed, size.clamp_max(1)[:, None], value=-_BARRED).topk(k)
+            merit[:, GENERAL].fill_(-_BARRED / 4)
+        closed = (self.region.width == 0)[None].to(x.dtype)
+        if not self.is_open:
+            closed = self.radius(hidden).floor_().clamp_max_(1.0)
+        if not general:
+            closed[:, GENERAL].fill_(1.0)
+        size = (self.n_rules - closed.sum(1)).expand(len(x))
+        if not self.is_open:
+            merit.addcmul_(closed, size.clamp_max(1)[:, None], value=-_BARRED)
+        best, rule = merit.topk(k)
         length = x.square().sum(1, keepdim=True)
         code = projected.gather(2, rule[:, None].expand(-1, self.n_hidden + 1, -1)).mT
-        error = (length - 2 * code[..., -1] - energy.gather(1, rule)).clamp_min(TINY)
-        matches = missed.expand(len(x), -1).gather(1, rule) == 0
-        cost = torch.where(best > -_BARRED / 2, length - 2 * best, error).clamp_min(TINY)
+        energy = self.visible(rule, code[..., :-1]).square().sum(2)
+        error = (length - 2 * code[..., -1] - energy).clamp_min(TINY)
+        matches = closed.expand(len(x), -1).gather(1, rule) == 0
+        cost = torch.where(best > -_BARRED / 8, length - 2 * best, error).clamp_min(TINY)
         return Niches(rule, code[..., :-1], error, cost, matches, size)
 
     def _expect(self, x: Tensor, observed: Tensor, rule: Tensor, matches: Tensor) -> Tensor:

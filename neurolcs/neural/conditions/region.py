@@ -129,6 +129,10 @@ class Region(Condition):
         after = subspaces.distances(self.planes, judges, LOCALITY_IN_LEARNING)
         return (before - after).clamp_min(0).sum(1)  # the parent stays for the rows that it suits
 
+    def watch(self, rules: AnyRules, lesson: Lesson, context: Context) -> Tensor:
+        """The lesson holds the whole match sets."""
+        return 1 - lesson.pairs.total(lesson.learners.matches.float()) / len(lesson.x)
+
     def variance(self, rules: AnyRules) -> Tensor:
         """The data's total variance, as the general rule has seen it."""
         return rules.error[GENERAL] + self.spread[GENERAL].sum() + TINY

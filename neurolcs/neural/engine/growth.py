@@ -32,13 +32,17 @@ def still_gains(history: History, n_free: int) -> bool:
     no more have found no structure.
     """
     size, error, general = history[-1]
-    if size < _FEWEST_JUDGED:
+    if size < _FEWEST_JUDGED or len(history) < 2:
         return True
     if error >= general * size ** (-2 * _DOUBT / max(n_free, _FEWEST_FREE)):
         return False
-    earlier = [entry for entry in history if entry[0] <= size / 3] or history[:1]
-    doublings = math.log2(size / earlier[-1][0])
-    return error < earlier[-1][1] * (1 - _WORTHWHILE) ** doublings
+    return _has_gained(history) or _has_gained(history[:-1])  # one poor figure may be chance
+
+
+def _has_gained(history: History) -> bool:
+    size, error, _ = history[-1]
+    earlier, before, _ = ([entry for entry in history if entry[0] <= size / 3] or history[:1])[-1]
+    return error <= before * (1 - _WORTHWHILE) ** math.log2(size / earlier)
 
 
 def paying(rules: AnyRules, error: Tensor) -> Tensor:

@@ -17,7 +17,6 @@ from neurolcs.neural.engine.settings import Context
 from neurolcs.neural.inputs.basis import Basis
 
 _GENERAL_ROWS = 2048  # that the first general rule is made from
-_TUNING_ROWS = 96  # that the conditions are tuned on at each step: more cost time
 _MOST_COVERED = 0.02  # of the population at once, so that outliers can't replace it
 
 
@@ -63,7 +62,8 @@ class Learner(Generic[C, B]):
         in a horizon.
         """
         rules, context, matcher = self.rules, self.context, self.matcher()
-        complete = matcher.complete_where_needed if batch.x.is_cpu else matcher.complete
+        never_waits = context.settings.cuda_graph or not batch.x.is_cpu
+        complete = matcher.complete if never_waits else matcher.complete_where_needed
         x = complete(batch.x) if gaps else batch.x
         lesson = self._share_out(matcher, batch, x)
         seen = lesson.seen
@@ -85,7 +85,7 @@ class Learner(Generic[C, B]):
             share = turnover * len(x) / context.horizon
             births = ga.breed(rules, niches, seen, pool, share, context)
         rules.body.conclude()
-        rules.specificity.lerp_(rules.condition.tune(rules, x[:_TUNING_ROWS], context), rate)
+        rules.specificity.lerp_(rules.condition.watch(rules, lesson, context), rate)
 
         unmatched, sizes = lesson.ranked.match_set_size == 0, lesson.learners.match_set_size
         counts = none + len(x), error.sum(), sizes.sum(), unmatched.sum(), births, none

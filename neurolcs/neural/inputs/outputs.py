@@ -12,6 +12,7 @@ from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.storage import saved_as
 
 _SOFTMAX_GAIN = 8.0  # logits for a whole level: higher is surer of the strongest one
+_FITTED_ROWS = 512  # that each column's steepness is chosen on
 _STEEPNESSES = (0.01, 0.4, 0.8, 1.2, 1.6, 2.2)  # from a straight line to nearly a step
 
 
@@ -55,7 +56,7 @@ class Outputs(FieldsOnly):
     def fit_steepness(self, sums: Tensor, x: Tensor) -> None:
         """Give each curve the steepness that takes `sums` nearest to the held-out rows `x`."""
         if self._n_logistic:
-            sums, x = (rows[:, : len(self.steepness)] for rows in (sums, x))
+            sums, x = (rows[:_FITTED_ROWS, : len(self.steepness)] for rows in (sums, x))
             trials = torch.tensor(_STEEPNESSES, dtype=x.dtype).to(x.device)
             errors = [(self._numbers(sums, trial) - x).square().nansum(0) for trial in trials]
             self.steepness.copy_(trials[torch.stack(errors).argmin(0)])
@@ -66,11 +67,11 @@ class Outputs(FieldsOnly):
         if self._n_logistic:
             middle, half, steepness = (low + high) / 2, (high - low) / 2, steepness.to(sums.dtype)
             slope = steepness / half
-            curve = torch.addcmul(-middle * slope, sums, slope).tanh_()
-            curve = torch.addcmul(middle, curve, half / steepness.tanh())
+            curve = (sums - middle).mul_(slope).tanh_().mul_(half / steepness.tanh()).add_(middle)
             is_whole = self._n_logistic == len(low)
-            sums = curve if is_whole else torch.where(half.isfinite(), curve, sums)
-        return sums.maximum(low).minimum(high)
+            curve = curve if is_whole else torch.where(half.isfinite(), curve, sums)
+            return curve.clamp_min_(low).clamp_max_(high)
+        return sums.clamp_min(low).clamp_max_(high)
 
     def _levels(self, sums: Tensor) -> Tensor:
         """What the levels leave of a whole competes too, for the rare ones that have no node."""
