@@ -67,10 +67,11 @@ def assess(system: Reducer, rows: Rows, y: Any) -> CodeScores | None:
         points, count = points - points.mean(0), min(NEIGHBOURS, max(1, len(known) // 20))
         return score(known[subspaces.nearest_rows(points[:held], points[held:], count).numpy()])
 
+    codes = score_of(system.embed(x).cpu())
     return CodeScores(
         metric="R²" if measured else "accuracy",
-        codes=score_of(system.embed(x).cpu()),
-        pca=score_of(filled @ axes.T),
+        codes=codes,
+        pca=codes if system.layout == "pca" else score_of(filled @ axes.T),
         guess=score(known[None]),
         n_rows=held,
     )

@@ -34,6 +34,8 @@ class Header(FieldsOnly):
     def judge(cls, X: Any, kinds: frames.Kinds) -> tuple[Self, Matrix]:
         """The header of a new table, and its features."""
         if isinstance(X, Table):
+            if kinds is not None:
+                raise ValueError("a Table's kinds are fixed when it is read: drop column_kinds")
             table, named = X, X.feature_names != names.generated(len(X.feature_names))
             header = cls(X.columns, list(X.feature_names) if named else None)
         elif frames.is_frame(X):

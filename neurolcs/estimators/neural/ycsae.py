@@ -357,8 +357,9 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
         self._code_scores, n_inputs = None, self._scaling.n_inputs
         if self.n_components > n_inputs and self._early is None:
+            unit = "feature" if n_inputs == matrix.n_columns else "one-hot or numeric feature"
             warnings.warn(
-                f"n_components={self.n_components} is more than the {counted(n_inputs, 'feature')} "
+                f"n_components={self.n_components} is more than the {counted(n_inputs, unit)} "
                 f"of X, so the columns of transform after the first {n_inputs} are zero",
                 stacklevel=2,
             )

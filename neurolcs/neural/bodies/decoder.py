@@ -38,6 +38,7 @@ _FEWEST_RULES = 32  # that a small or very wide table may still grow to
 _STEP = 1.0  # times one over the curvature that a rule has seen: longer is faster, and noisier
 _SLOPE_STEP = 0.3  # the same for the hidden nodes' slopes
 _RIDGE = 1.0  # the rows' worth of pull on the decoder towards the encoder's weights
+_TIE = 1e-10  # the locality that gives a row which several rules fit exactly to the nearest
 _SHARPNESS = 8  # higher gives more of a row to the rule that reconstructs it best
 _CAUTION = 32  # times the overfitting: rules this close in error share a row, which curbs it
 
@@ -182,9 +183,7 @@ class Decoder(Body):
     def settle(self, rules: Regions, x: Tensor, weights: Tensor | None, context: Context) -> None:
         """Make the general rule's region the sample's PCA."""
         region, x = rules.condition, rules.basis.project(x)
-        plane = subspaces.pca(rules.basis.project(x), region.axes.shape[1], context.draws, weights)[
-            0
-        ]
+        plane = subspaces.pca(x, region.axes.shape[1], context.draws, weights)[0]
         turn = pad(plane.axes[0] @ region.axes[GENERAL].T, (0, 1, 0, 1))
         turn[-1:, -1:].fill_(1.0)
         self.offsets[GENERAL] = turn @ self.offsets[GENERAL]
@@ -247,7 +246,7 @@ class Decoding:
         measure = partial(_squared_errors, gaps=whole is not x)
         niches.error = self.compare(measure, x if network.is_open else whole, niches)[0]
         niches.code = network.visible(niches.rule, niches.code)
-        cost = niches.error + network.charges(niches.rule) + network.tie_break(niches.code)
+        cost = niches.error + network.charges(niches.rule) + _TIE * niches.code.square().sum(2)
         return niches.at(torch.where(niches.matches, cost, torch.inf).argmin(1, keepdim=True))
 
 

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
 # A rule's cost for a row is its squared error, plus a share of the code's squared length, which
 # favours rules that are centred near the row. A plane runs on past its rows, so each use trades
 # exact reconstruction against staying among those rows.
-LOCALITY_IN_MATCHING = 0.01  #: the best reconstruction must be among the few that match
 LOCALITY_IN_LEARNING = 0.08  #: enough to keep a rule's rows together
-_LOCALITY_BEHIND_GATES = 0.2  # for which the layouts of gated regions were made
+_LOCALITY_IN_CODES = 0.01  # neighbouring rows must get the same rules
+_LOCALITY_BEHIND_GATES = 0.2  # the same, for which the layouts of gated regions were made
 LOCALITY_IN_DOUBT = 0.3  #: for rows that have gaps, or that may be unusual
 
 MATCH_SET = 5  #: the most rules that match a row: more find the best more surely, and cost time
@@ -106,9 +106,9 @@ class Network(Matcher):
         """The `k` strongest match outputs, of which up to `MATCH_SET` fire."""
         if not self.is_open:
             return self.rank(x, k, general=False)
-        niches = self.rank(x, k, LOCALITY_IN_MATCHING, general=False)
+        niches = self.rank(x, k, general=False)
         code, cost = self.general(x)
-        cost = cost + LOCALITY_IN_MATCHING * code.square().sum(1) + self.tie_break(code)
+        cost = cost + _ROUNDING * torch.finfo(x.dtype).eps * code.square().sum(1)
         cost = cost + self.charges(torch.full_like(niches.rule[:, 0], GENERAL))
         niches.matches &= niches.cost < cost[:, None]
         niches.match_set_size = niches.matches[:, :MATCH_SET].sum(1)
@@ -116,7 +116,7 @@ class Network(Matcher):
 
     def sharers(self, x: Tensor, k: int) -> Niches:
         """The `k` specialised rules that share each row in the niche code."""
-        locality = LOCALITY_IN_MATCHING if self.is_open else _LOCALITY_BEHIND_GATES
+        locality = _LOCALITY_IN_CODES if self.is_open else _LOCALITY_BEHIND_GATES
         return self.rank(x, k, locality, general=False)
 
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,10 +128,6 @@ class Network(Matcher):
     def charges(self, rule: Tensor | slice) -> Tensor | float:
         """The price of the hidden nodes that each of `rule` uses."""
         return 0.0 if self.charge is None else self.charge[rule]
-
-    def tie_break(self, code: Tensor) -> Tensor:
-        """A cost that gives a row which several rules fit exactly to the nearest of them."""
-        return _ROUNDING * torch.finfo(code.dtype).eps * code.square().sum(-1)
 
     def complete(self, x: Tensor) -> Tensor:
         """Replace each NaN by its expectation, given the row's observed cells.

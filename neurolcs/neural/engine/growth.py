@@ -41,7 +41,7 @@ def still_gains(history: History, n_free: int) -> bool:
 
 def _has_gained(history: History) -> bool:
     size, error, _ = history[-1]
-    earlier, before, _ = ([entry for entry in history if entry[0] <= size / 3] or history[:1])[-1]
+    earlier, before, _ = ([entry for entry in history if entry[0] <= size / 1.9] or history[:1])[-1]
     return error <= before * (1 - _WORTHWHILE) ** math.log2(size / earlier)
 
 

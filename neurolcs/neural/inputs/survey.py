@@ -224,7 +224,8 @@ def _share_a_unit(seen: Statistics, ordered: Floats, varies: Mask) -> bool:
     span = (high - low) / (high.max() - low.min())
     level = (mean - low) / (high - low)
     busy = np.minimum(level, 1 - level)
-    if np.median(span) < 0.4 or ((span < 0.15) & (busy > 0.05)).any():
+    is_noise = (span < 1e-6) & ((busy < 0.01).mean() > 0.05)  # a trace of it, on a blank pixel
+    if np.median(span) < 0.4 or ((span < 0.15) & (busy > 0.05) & ~is_noise).any():
         return False
     # Flags, ratings and genotypes have no unit, but standardising many rare ones would drown the
     # rest in noise.
