@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 # favours rules that are centred near the row. A plane runs on past its rows, so each use trades
 # exact reconstruction against staying among those rows.
 LOCALITY_IN_LEARNING = 0.08  #: enough to keep a rule's rows together
-_LOCALITY_IN_CODES = 0.01  # neighbouring rows must get the same rules
-_LOCALITY_BEHIND_GATES = 0.2  # the same, for which the layouts of gated regions were made
+LOCALITY_IN_CODES = 0.2  #: neighbouring rows must get the same rules
 LOCALITY_IN_DOUBT = 0.3  #: for rows that have gaps, or that may be unusual
 
 MATCH_SET = 5  #: the most rules that match a row: more find the best more surely, and cost time
@@ -113,11 +112,6 @@ class Network(Matcher):
         niches.matches &= niches.cost < cost[:, None]
         niches.match_set_size = niches.matches[:, :MATCH_SET].sum(1)
         return niches
-
-    def sharers(self, x: Tensor, k: int) -> Niches:
-        """The `k` specialised rules that share each row in the niche code."""
-        locality = _LOCALITY_IN_CODES if self.is_open else _LOCALITY_BEHIND_GATES
-        return self.rank(x, k, locality, general=False)
 
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:
         layers = self.basis.lift(self.layers[:, GENERAL])

@@ -24,7 +24,7 @@ from neurolcs.neural.engine.niches import GENERAL, TINY, Pairs
 from neurolcs.storage import saved_as
 
 LayoutName = Literal["pca", "tethered", "neighbours", "labels", "frame"]
-STEPS, STEP_SIZE = 110, 0.3  #: of the alignment: more steps are slower, and a little tighter
+STEPS, STEP_SIZE = 160, 0.3  #: of the alignment: more steps are slower, and a little tighter
 _FEWEST_ROWS = 32  # to look for neighbours among
 _FEWEST_TO_BEND = 500  # rows; on fewer, a small bend is mostly noise
 # What neighbours' error must fall to, as a share of their error in PCA's coordinates. A free layout
@@ -127,7 +127,7 @@ class Embedding:
         step_size = _step_sizes(network)
         step_size[GENERAL] = 0
         goals = replace(goals, places=places, tether=tether)
-        align(maps, step_size, code, goals, STEPS // 2, draws)
+        align(maps, step_size, code, goals, STEPS // 3, draws)
         maps[GENERAL + 1 :] /= tether.strain(code.times(maps) - places).amax().clamp_min(1).sqrt()
         tethered = cls(maps, 0 * maps[:, -1], loadings @ region.axes.mT, "tethered")
         tethered._fit_way_back(network, code)
@@ -180,7 +180,7 @@ class Embedding:
         code = NicheCode.of(network, x)
         step_size = _step_sizes(network)
         step_size[GENERAL] = 0  # it would move the rows that this batch does not show
-        align(self.maps, step_size, code, goals, STEPS // 2, draws)
+        align(self.maps, step_size, code, goals, STEPS // 3, draws)
         self._fit_way_back(network, code)
 
     def _loss(self, network: Network, x: Tensor) -> Tensor:

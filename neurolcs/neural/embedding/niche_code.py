@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from neurolcs.neural.conditions.network import Network
+from neurolcs.neural.conditions.network import LOCALITY_IN_CODES, Network
 from neurolcs.neural.engine.niches import GENERAL, Niches, blend
 
 BLOCKS = 8  #: how many specialised rules share a row
@@ -37,7 +37,7 @@ class NicheCode:
         rule = torch.full_like(x[:, :1], GENERAL, dtype=torch.int64)
         parts = [cls(rule, code, torch.ones_like(x[:, :1]))]
         if specialised:
-            local = cls.from_niches(network.sharers(x, BLOCKS + 1))
+            local = cls.from_niches(network.rank(x, BLOCKS + 1, LOCALITY_IN_CODES, general=False))
             local.code = network.visible(local.rule, local.code)
             parts.insert(0, local)
         return cls(**{n: torch.cat([getattr(p, n) for p in parts], 1) for n in vars(parts[0])})

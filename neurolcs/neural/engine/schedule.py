@@ -113,7 +113,8 @@ class Schedule:
             self._train(learner, stage, tally, 0.0 if settling else TURNOVER)
         if stage.generations and self.settings.evolve and not settling:
             paying = growth.paying(learner.rules, learner.context.held_out_error)
-            learner.rules = learner.rules.take(paying)
+            if len(paying) < len(learner.rules):
+                learner.rules = learner.rules.take(paying)
 
     def validate(self, learner: AnyLearner, stage: Stage) -> None:
         """Measure the held-out error, and count the rounds since it last improved."""
