@@ -105,10 +105,6 @@ def main() -> None:
         print("ok    " if passed else "FAILED", name, flush=True)
 
     if on_cuda:  # what is off by default comes last, in case it fails
-        torch.set_float32_matmul_precision("high")
-        _, seconds, rate, curve = fit(X, test, device=device)
-        print(f"TF32: {seconds:.2f} s, {rate:,.0f} rows a second, error {curve[-1][1]:.5f}")
-        torch.set_float32_matmul_precision("highest")
         _, seconds, rate, curve = fit(X, test, device=device, cuda_graph=True)
         print(f"CUDA graph: {seconds:.2f} s, {rate:,.0f} rows a second, error {curve[-1][1]:.5f}")
     sys.exit(not all(checks.values()))

@@ -1,6 +1,7 @@
 """What the table benchmarks share: the data sets, their split, the clock, and the output."""
 
 import argparse
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from safetensors.numpy import load_file
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsClassifier
@@ -33,6 +35,12 @@ class Split:
 
     def error(self, outputs: np.ndarray) -> float:
         return float(np.mean((outputs - self.test) ** 2))
+
+    def clip(self, outputs: np.ndarray) -> np.ndarray:
+        """Keep outputs to any bound that a hundredth of a column's training cells lie on."""
+        ends = self.train.min(0), self.train.max(0)
+        low, high = ((self.train == end).mean(0) >= 0.01 for end in ends)
+        return outputs.clip(np.where(low, ends[0], -np.inf), np.where(high, ends[1], np.inf))
 
     def accuracy(self, train: np.ndarray, test: np.ndarray, classifier=None) -> float:
         classifier = classifier or KNeighborsClassifier(5)
@@ -78,6 +86,13 @@ def timed(function, *arguments):
     """`function(*arguments)`, and the CPU seconds that it took."""
     started = clock()
     return function(*arguments), clock() - started
+
+
+def count_numbers(model) -> int:
+    """All that its file holds, the layout included."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder) / "model")
+        return sum(array.size for array in load_file(Path(folder) / "model").values())
 
 
 def geometric_mean(values) -> float:

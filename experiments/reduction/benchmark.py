@@ -1,14 +1,11 @@
 """YCSAE and its peers on six sets, in one run of about 40 minutes."""
 
 import json
-import tempfile
-from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 from sklearn.linear_model import LogisticRegression
 
-from experiments.protocol import Split, clock, load_split, start, timed
+from experiments.protocol import Split, clock, count_numbers, load_split, start, timed
 from experiments.reduction import peers
 from experiments.reduction.results import report
 from neurolcs import YCSAE
@@ -29,9 +26,6 @@ def ycsae(data: Split, seed: int) -> dict:
     model.fit(data.train, callback=measure)
     seconds = clock() - started
     points, transform_seconds = timed(model.transform, data.test)
-    with tempfile.TemporaryDirectory() as folder:
-        model.save(Path(folder) / "model")
-        numbers = sum(array.size for array in load_file(Path(folder) / "model").values())
     specialised = model.match(data.test)[:, 1:]
     figures = {
         "error": data.error(model.decode(*model.encode(data.test))),
@@ -40,9 +34,9 @@ def ycsae(data: Split, seed: int) -> dict:
         "curve": curve,
         "seconds": seconds,
         "rows_per_second": len(points) / transform_seconds,
-        "numbers": numbers,
+        "numbers": count_numbers(model),
         "rules": model.n_rules_,
-        "matching": specialised.mean(),
+        "matching": specialised.sum(1).mean(),
         "unmatched": np.mean(~specialised.any(1)),
     }
     model.set_params(output="niches")
@@ -61,18 +55,6 @@ def all_features(data: Split) -> dict:
     }
 
 
-def best_settings(data: Split, peer, grid: list[dict], trial: dict) -> dict:
-    def loss(settings: dict) -> float:
-        figures = peer(data.for_search(), 0, **settings, **trial)
-        return (
-            np.nan_to_num(figures["error"], nan=np.inf)
-            if "error" in figures
-            else -figures["accuracy"]
-        )
-
-    return min(grid, key=loss) if len(grid) > 1 else grid[0]
-
-
 def main() -> None:
     options, records = start(__doc__), []
 
@@ -88,7 +70,7 @@ def main() -> None:
         for seed in range(options.seeds):
             record(data, "YCSAE", seed, ycsae(data, seed))
         for method, (peer, grid, trial) in peers.searches(data).items():
-            settings = best_settings(data, peer, grid, trial)
+            settings = peers.best_settings(data, peer, grid, trial)
             for seed in range(options.seeds):
                 record(data, method, seed, peer(data, seed, **settings), settings)
     report(options.out)

@@ -1,6 +1,7 @@
-"""What the GA adds: allocation, drift and structure, each beside evolve=False. About 8 minutes."""
+"""What the GA adds: a rare class, drift and structure, beside evolve=False. About 10 minutes."""
 
 from itertools import count
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -9,55 +10,50 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from experiments.protocol import Split, geometric_mean, load_split, show, start
 from neurolcs import YCSAE
+from neurolcs.neural.engine import system
+
+MEMORIES = (0.1, 0.3, 1, 32)  # in horizons; the last is the default
 
 
 def make(data: Split, seed: int, **changes) -> YCSAE:
     return YCSAE(**{"n_components": data.n_components, "random_state": seed, **changes})
 
 
-def allocation(data: Split, seed: int) -> dict:
-    """Errors with the GA over those without: on all rows, and on a class cut to a twentieth."""
+def rare_class(data: Split, seed: int) -> dict:
+    """The error on a class cut to a twentieth, with the GA over without."""
     kept = (data.y_train != 0) | (np.cumsum(data.y_train == 0) % 20 == 0)
-    rare = data.test[data.y_test == 0]
-    models = [
-        [make(data, seed, evolve=e).fit(X) for e in (True, False)]
-        for X in (data.train, data.train[kept])
-    ]
-    rules = [
-        len(set(model.encode(data.train[kept & (data.y_train == 0)])[0])) for model in models[1]
-    ]
-    return {
-        "fixed data": models[0][0].score(data.test) / models[0][1].score(data.test),
-        "rare class": models[1][0].score(rare) / models[1][1].score(rare),
-        "its rules": rules[0] / rules[1],
-    }
+    rare, ours = data.test[data.y_test == 0], make(data, seed).fit(data.train[kept])
+    without = make(data, seed, evolve=False, n_rules=ours.n_rules_).fit(data.train[kept])
+    return {"rare class": ours.score(rare) / without.score(rare)}
 
 
 def batches(rows: np.ndarray) -> list[np.ndarray]:
     return np.array_split(rows, max(7, len(rows) // 250))
 
 
-def drift(data: Split, seed: int) -> dict:
+def after_drift(data: Split, model, reconstruct=lambda m, x: m.decode(*m.encode(x))) -> float:
     """Half the classes stream past, then the others, each batch tested before it is learnt."""
-    early = data.y_train <= data.y_train.max() // 2
+    early, errors = data.y_train <= data.y_train.max() // 2, []
+    for batch in batches(data.train[early]):
+        model.partial_fit(batch)
+    for batch in batches(data.train[~early]):
+        errors.append(np.mean((reconstruct(model, batch) - batch) ** 2))
+        model.partial_fit(batch)
+    return float(np.mean(errors))
 
-    def second_half(model, reconstruct) -> float:
-        for batch in batches(data.train[early]):
-            model.partial_fit(batch)
-        errors = []
-        for batch in batches(data.train[~early]):
-            errors.append(np.mean((reconstruct(model, batch) - batch) ** 2))
-            model.partial_fit(batch)
-        return float(np.mean(errors))
 
-    ours, without = (
-        second_half(make(data, seed, evolve=evolve), lambda m, x: m.decode(*m.encode(x)))
-        for evolve in (True, False)
-    )
-    pca = second_half(
-        IncrementalPCA(data.n_components + 1), lambda m, x: m.inverse_transform(m.transform(x))
-    )
-    return {"drift": ours / without, "over IncrementalPCA": ours / pca}
+def drift(data: Split, seed: int) -> dict:
+    """Without the GA the rules are as many, and get the memory that suits them best on this set.
+
+    A rule's step is one over the rows that it recalls, so a shorter memory takes longer steps.
+    """
+    ours, without = after_drift(data, make(data, seed)), []
+    for horizons in MEMORIES:
+        with patch.object(system, "_LONGEST_MEMORY", horizons):
+            without.append(after_drift(data, make(data, seed, evolve=False)))
+    pca = IncrementalPCA(data.n_components + 1)
+    pca = after_drift(data, pca, lambda m, x: m.inverse_transform(m.transform(x)))
+    return {"drift": ours / min(without), "over IncrementalPCA": ours / pca}
 
 
 def steadiness(data: Split, seed: int) -> float:
@@ -84,8 +80,7 @@ def structure(data: Split, seed: int) -> dict:
             break
     return {
         "error over target": -score / data.train.var(0).mean() / target,
-        "rules kept": model.n_rules_
-        / make(data, seed, max_steps=1, **widest).fit(data.train).n_rules_,
+        "rules": model.n_rules_,
         "mean code": length,
         "fixed H": width,
         "code over fixed H": length / width,
@@ -93,10 +88,10 @@ def structure(data: Split, seed: int) -> dict:
 
 
 def main() -> None:
-    options, ratios, shapes = start(__doc__), {}, {}
+    options, ratios, shapes = start(__doc__, seeds=1), {}, {}
     for name in options.sets:
         data, seeds = load_split(options.data, name), range(options.seeds)
-        ratios[name] = pd.DataFrame([allocation(data, s) | drift(data, s) for s in seeds]).mean()
+        ratios[name] = pd.DataFrame([rare_class(data, s) | drift(data, s) for s in seeds]).mean()
         shapes[name] = structure(data, 0) | {"frozen classifier's loss": steadiness(data, 0)}
         print(name, ratios[name].round(3).to_dict(), shapes[name], flush=True)
     table = pd.DataFrame(ratios).T

@@ -13,25 +13,34 @@ from experiments import xcsf_peer
 from experiments.protocol import Split, clock, timed
 from experiments.torch_peer import train_for
 
-DEEP_SECONDS = {"digits": 6, "pendigits": 8, "letter": 10, "usps": 16, "mnist5k": 20}
+DEEP_SECONDS = {
+    "digits": 6,
+    "pendigits": 8,
+    "letter": 10,
+    "usps": 16,
+    "mnist5k": 20,
+    "fashion12k": 30,
+}
+TABLE_SECONDS = 12
 XCSF_SECONDS = 30
 
 
-def pca(data: Split, seed: int) -> dict:
+def pca(data: Split, seed: int, accuracy: bool = True) -> dict:
     wider, seconds = timed(PCA(data.n_components + 1, random_state=seed).fit, data.train)
     model = PCA(data.n_components, random_state=seed).fit(data.train)
+    points = model.transform(data.train), model.transform(data.test)
     return {
-        "error": data.error(wider.inverse_transform(wider.transform(data.test))),
-        "inverse_error": data.error(model.inverse_transform(model.transform(data.test))),
-        "accuracy": data.accuracy(model.transform(data.train), model.transform(data.test)),
+        "error": data.error(data.clip(wider.inverse_transform(wider.transform(data.test)))),
+        "inverse_error": data.error(data.clip(model.inverse_transform(points[1]))),
+        "accuracy": data.accuracy(*points) if accuracy else None,
         "seconds": seconds,
         "numbers": wider.components_.size + wider.mean_.size,
     }
 
 
-def local_pca(data: Split, seed: int, rows_per_cluster: int) -> dict:
+def local_pca(data: Split, seed: int, rows_per_cluster: float) -> dict:
     """One PCA for each k-means cluster. The best reconstruction wins."""
-    started, count = clock(), len(data.train) // rows_per_cluster
+    started, count = clock(), int(len(data.train) / rows_per_cluster + 1e-6)
     cluster = KMeans(count, n_init=1, max_iter=50, random_state=seed).fit_predict(data.train)
     planes = []
     for number in np.unique(cluster):
@@ -40,8 +49,12 @@ def local_pca(data: Split, seed: int, rows_per_cluster: int) -> dict:
         planes.append((rows.mean(0), axes))
     seconds, test = clock() - started, torch.tensor(data.test)
     errors = [(test - c).square().sum(1) - ((test - c) @ v.T).square().sum(1) for c, v in planes]
+    best, outputs = torch.stack(errors).argmin(0), torch.empty_like(test)
+    for number in best.unique():
+        centre, axes = planes[number]
+        outputs[best == number] = centre + (test[best == number] - centre) @ axes.T @ axes
     return {
-        "error": float(torch.stack(errors).amin(0).mean()) / test.shape[1],
+        "error": data.error(data.clip(outputs.numpy())),
         "seconds": seconds,
         "numbers": sum(centre.numel() + axes.numel() for centre, axes in planes),
     }
@@ -72,10 +85,12 @@ def train_deep(
     return network, curve
 
 
-def deep(data: Split, seed: int, rate: float, squash: bool, share: float = 1.0) -> dict:
+def deep(
+    data: Split, seed: int, rate: float, squash: bool, share: float = 1.0, accuracy: bool = True
+) -> dict:
     """Its error is the best that it showed on the test rows at any time."""
     train, test = torch.tensor(data.train), torch.tensor(data.test)
-    settings = seed, rate, squash, share * DEEP_SECONDS.get(data.name, 30)
+    settings = seed, rate, squash, share * DEEP_SECONDS.get(data.name, TABLE_SECONDS)
     network, curve = train_deep(train, test, data.n_components + 1, *settings)
     figures = {
         "error": min(error for _, error in curve),
@@ -83,7 +98,7 @@ def deep(data: Split, seed: int, rate: float, squash: bool, share: float = 1.0) 
         "seconds": curve[-1][0],
         "numbers": sum(weights.numel() for weights in network.parameters()),
     }
-    if share == 1:
+    if share == 1 and accuracy:
         encoder = train_deep(train, test, data.n_components, *settings)[0][0].requires_grad_(False)
         figures["accuracy"] = data.accuracy(encoder(train).numpy(), encoder(test).numpy())
     return figures
@@ -122,8 +137,20 @@ def xcsf(
     }
 
 
-def _grid(**choices: list) -> list[dict]:
+def grid(**choices: list) -> list[dict]:
     return [dict(zip(choices, each, strict=True)) for each in itertools.product(*choices.values())]
+
+
+def best_settings(data: Split, peer, choices: list[dict], trial: dict) -> dict:
+    def loss(settings: dict) -> float:
+        figures = peer(data.for_search(), 0, **settings, **trial)
+        return (
+            np.nan_to_num(figures["error"], nan=np.inf)
+            if "error" in figures
+            else -figures["accuracy"]
+        )
+
+    return min(choices, key=loss) if len(choices) > 1 else choices[0]
 
 
 def searches(data: Split) -> dict:
@@ -132,14 +159,14 @@ def searches(data: Split) -> dict:
     neighbours = [(15, 0.1), (10, 0.0), (5, 0.0)]
     return {
         "PCA": (pca, [{}], {}),
-        "k-means + PCA": (local_pca, _grid(rows_per_cluster=[smallest << k for k in range(5)]), {}),
-        "Deep AE": (deep, _grid(rate=[1e-3, 3e-3], squash=[False, True]), {"share": 0.25}),
+        "k-means + PCA": (local_pca, grid(rows_per_cluster=[smallest << k for k in range(5)]), {}),
+        "Deep AE": (deep, grid(rate=[1e-3, 3e-3], squash=[False, True]), {"share": 0.25}),
         "UMAP": (umap, [{"n_neighbors": n, "min_dist": d} for n, d in neighbours], {}),
         "xcsf": (
             xcsf,
-            _grid(rules=[20, 200], rate=[0.003, 0.02], output=["logistic"], box=[0.0])
-            + _grid(rules=[20, 200], rate=[0.001], output=["linear"], box=[0.0])
-            + _grid(rules=[500], rate=[0.05], output=["logistic"], box=[0.25, 0.5]),
+            grid(rules=[20, 200], rate=[0.003, 0.02], output=["logistic"], box=[0.0])
+            + grid(rules=[20, 200], rate=[0.001], output=["linear"], box=[0.0])
+            + grid(rules=[500], rate=[0.05], output=["logistic"], box=[0.25, 0.5]),
             {"share": 0.15},
         ),
     }

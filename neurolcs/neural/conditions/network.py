@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # A rule's cost for a row is its squared error, plus a share of the code's squared length, which
 # favours rules that are centred near the row. A plane runs on past its rows, so each use trades
 # exact reconstruction against staying among those rows.
-LOCALITY_IN_LEARNING = 0.08  #: enough to keep a rule's rows together
+LOCALITY_IN_LEARNING = 0.12  #: enough to keep a rule's rows together
 LOCALITY_IN_CODES = 0.2  #: neighbouring rows must get the same rules
 LOCALITY_IN_DOUBT = 0.3  #: for rows that have gaps, or that may be unusual
 

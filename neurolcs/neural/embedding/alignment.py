@@ -13,9 +13,10 @@ from neurolcs.neural.engine.niches import Pairs, blend
 from neurolcs.neural.engine.settings import Observer
 
 CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
-REPULSION = 3.0  #: more spreads clusters out, and less packs them
+REPULSION = 2.6  #: more spreads clusters out, and less packs them
 LABEL_WEIGHT = 40.0  #: more separates classes further, and keeps less of the rest
 TETHER_SLACK = 0.1  #: what a tethered layout may add to any column's error: more bends further
+_ROWS_FOR_SLACK = 8000  # with fewer, more of a bend is noise, and the slack shrinks in step
 MOST_CLASSES = 2000
 _WATCHED = 128  # rows that the logged losses are measured on
 _BINS = 10  # a continuous label counts as this many classes
@@ -40,10 +41,11 @@ class Tether:
     multiplier, which rises while its error is over budget and falls while it is under.
     """
 
-    def __init__(self, loadings: Tensor, residuals: Tensor, owners: Tensor) -> None:
+    def __init__(self, loadings: Tensor, residuals: Tensor, owners: Tensor, n_rows: int) -> None:
         """`loadings` are (H, D), and `residuals`, (D,), are PCA's errors."""
         self.loadings, self.owners = loadings, owners
-        self.budget = TETHER_SLACK * by_column(residuals, owners) + 1e-7
+        slack = TETHER_SLACK * min(1.0, n_rows / _ROWS_FOR_SLACK)
+        self.budget = slack * by_column(residuals, owners) + 1e-7
         self.multiplier = torch.full_like(self.budget, 0.02 / len(self.budget))
 
     def strain(self, moves: Tensor) -> Tensor:

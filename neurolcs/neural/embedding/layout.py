@@ -123,7 +123,7 @@ class Embedding:
         maps[GENERAL, :-1] = scale * turn
         loadings = turn.T @ axes / scale
         residuals = (x - region.centre[GENERAL] - scores @ axes).square().mean(0)
-        tether, places = Tether(loadings, residuals, owners), scores @ maps[GENERAL, :-1]
+        tether, places = Tether(loadings, residuals, owners, len(x)), scores @ maps[GENERAL, :-1]
         step_size = _step_sizes(network)
         step_size[GENERAL] = 0
         goals = replace(goals, places=places, tether=tether)

@@ -27,6 +27,7 @@ MOST_ROUNDS = 100
 TURNOVER = 0.3  #: the most of the population that the GA replaces in a round
 SETTLING_ROUNDS = 2  #: at the end: no GA, and the held-out rows are learnt from too
 _MOST_HELD_OUT = 2048
+_MANY_GAPS = 0.02  # of the cells
 _SHORTEST_ROUND = 512  # rows
 
 AnyLearner = Learner[Any, Any]
@@ -89,11 +90,12 @@ class Schedule:
         self._graph: tuple[AnyRules, float, Step] | None = None
 
     def start(self, kind: RuleKind[C, B]) -> tuple[Learner[C, B], Stage]:
-        """A stream may leave any basis, and has no rounds to grow in."""
+        """A stream may leave any basis, and has no rounds to grow in. Many gaps would blur one."""
         x, zero = self.pool.x, self.pool.x.new_zeros(())
         scalars = zero.long(), zero + 1, zero, zero.clone()
         context = Context(self.settings, self.draws, self.horizon, *scalars)
-        basis = Basis.none(x) if self.is_stream else kind.body.find_basis(x, context)
+        is_open = self.is_stream or float(self.held_out.x.isnan().float().mean()) > _MANY_GAPS
+        basis = Basis.none(x) if is_open else kind.body.find_basis(x, context)
         n_rules = limit = self._most_rules(kind.body, basis)
         if kind.body.grows(self.settings) and not self.is_stream:
             n_rules = min(limit, growth.FIRST_RULES)

@@ -240,7 +240,7 @@ class Engine(Generic[C, B]):
         context.overfitting.copy_(context.held_out_error)  # every row is new to the rules
         for index in order.repeat(self.rules.body.stream_passes).split(size):
             longest = _LONGEST_MEMORY * context.horizon
-            context.memory.copy_(context.now.clamp(context.horizon, longest))
+            context.memory.copy_(context.now.clamp_min(context.horizon).clamp_max(longest))
             batch = self._stream_batch(rows, index)
             self.rules.body.meet_batch(self.rules, batch, context)
             unmatched, counts = learner.step(
