@@ -37,9 +37,9 @@ class Split:
         return float(np.mean((outputs - self.test) ** 2))
 
     def clip(self, outputs: np.ndarray) -> np.ndarray:
-        """Keep outputs to any bound that a hundredth of a column's training cells lie on."""
+        """Keep outputs to any bound that many of a column's training cells lie on."""
         ends = self.train.min(0), self.train.max(0)
-        low, high = ((self.train == end).mean(0) >= 0.01 for end in ends)
+        low, high = ((self.train == end).sum(0) >= max(5, len(self.train) / 100) for end in ends)
         return outputs.clip(np.where(low, ends[0], -np.inf), np.where(high, ends[1], np.inf))
 
     def accuracy(self, train: np.ndarray, test: np.ndarray, classifier=None) -> float:

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, linear
+from torch.nn.functional import embedding
 
 from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.conditions.subspaces import Subspaces
 from neurolcs.neural.devices.blocks import cached_rows, in_blocks
+from neurolcs.neural.devices.products import Product
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import GENERAL, TINY, Niches, blend
 from neurolcs.neural.engine.population import Rules
@@ -58,22 +59,11 @@ class Network(Matcher):
         self._handicap = (region.width == 0).to(dtype) * _BARRED + self.charges(slice(None)) / 2
         block = cached_rows(self.n_rules * (self.n_hidden + 1), centre.device)
         self.block_rows = max(block, min(n_seen, 256))
-        wide = centre.device.type == "cpu" and dtype == torch.float32 and n_seen >= 64
-        self._suits_onednn = wide and torch.backends.mkldnn.is_available()
+        self._product = Product(self.layers.flatten(0, 1), self.bias.flatten())
 
     def project(self, x: Tensor) -> Tensor:
         """(B, H + 1, N): every rule's hidden layer for each row, then the centre's layer."""
-        x = self.basis.project(x)
-        if self._suits_onednn and len(x) >= 32:
-            flat = linear(x.contiguous().to_mkldnn(), *self._onednn_layer).to_dense()
-        else:
-            flat = linear(x, self.layers.flatten(0, 1), self.bias.flatten())
-        return flat.view(len(x), -1, self.n_rules)
-
-    @cached_property
-    def _onednn_layer(self) -> tuple[Tensor, Tensor]:
-        """On AMD processors, oneDNN multiplies twice as fast as the BLAS that torch ships."""
-        return self.layers.flatten(0, 1).to_mkldnn(), self.bias.flatten().to_mkldnn()
+        return self._product.apply(self.basis.project(x)).view(len(x), -1, self.n_rules)
 
     @cached_property
     def planes(self) -> Subspaces:

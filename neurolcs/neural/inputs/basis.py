@@ -1,10 +1,13 @@
 """The axes that the rules of a wide table share, so that each needs only a few weights."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from torch import Tensor
 
+from neurolcs.caching import FieldsOnly
 from neurolcs.neural.conditions.subspaces import nearest_rows, principal_axes
+from neurolcs.neural.devices.products import Product
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.storage import saved_as
 
@@ -17,7 +20,7 @@ _DETAIL = 2.0
 
 
 @dataclass(frozen=True)
-class Basis:
+class Basis(FieldsOnly):
     """Orthonormal axes. With none, rules see the inputs themselves, and E is I."""
 
     axes: Tensor = saved_as("")  #: (E, I), or (0, I) for none
@@ -49,8 +52,12 @@ class Basis:
 
     def project(self, x: Tensor) -> Tensor:
         """(..., E) from (..., I)."""
-        return x if self.is_none else x @ self.axes.T.to(x.dtype)
+        return x if self.is_none else self._products[0].apply(x)
 
     def lift(self, z: Tensor) -> Tensor:
         """(..., I) from (..., E)."""
-        return z if self.is_none else z @ self.axes.to(z.dtype)
+        return z if self.is_none else self._products[1].apply(z)
+
+    @cached_property
+    def _products(self) -> tuple[Product, Product]:
+        return Product(self.axes), Product(self.axes.T)

@@ -62,12 +62,11 @@ class Outputs(FieldsOnly):
             self.steepness.copy_(trials[torch.stack(errors).argmin(0)])
 
     def _numbers(self, sums: Tensor, steepness: Tensor) -> Tensor:
-        """The logistic curve is written as tanh, about the middle of the bounds."""
         low, high = self.bounds.to(sums.dtype)
         if self._n_logistic:
             middle, half, steepness = (low + high) / 2, (high - low) / 2, steepness.to(sums.dtype)
-            slope = steepness / half
-            curve = (sums - middle).mul_(slope).tanh_().mul_(half / steepness.tanh()).add_(middle)
+            slope, reach = 2 * steepness / half, half / steepness.tanh()
+            curve = (sums - middle).mul_(slope).sigmoid_().mul_(2 * reach).add_(middle - reach)
             is_whole = self._n_logistic == len(low)
             curve = curve if is_whole else torch.where(half.isfinite(), curve, sums)
             return curve.clamp_min_(low).clamp_max_(high)
