@@ -95,6 +95,7 @@ def _add_tied_decoders(tensors: dict[str, Tensor]) -> None:
         "rules.outputs.bounds": torch.stack([-ones, ones]) * torch.inf,
         "rules.outputs.steepness": ones,
         "rules.outputs.category": ones[:0].long(),
+        "rules.outputs.gain": ones[:0].clone(),
         "rules.outputs.share": ones[:0].clone(),
     }
 

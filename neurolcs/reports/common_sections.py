@@ -14,6 +14,7 @@ _CURVES = {
     "The share of rows that a rule does not match": ("rules/specificity",),
     "New rules since the last point": ("ga/offspring", "ga/covers"),
     "The rules that match a row, and all rules": ("match/set_size", "rules/count"),
+    "The layout's loss": ("layout/neighbours", "layout/tethered", "layout/labels"),
     "Hidden nodes in a rule": ("rules/n_hidden",),
     "The share of moves anticipated": ("map_accuracy", "seen_accuracy", "online_score"),
     "The share of symbols that are not #": ("specificity",),

@@ -159,7 +159,6 @@ def test_rows_amid_four_clusters_are_unusual():
     assert auc(make().fit(rows[:1500]), rows[1500:], rng.normal(size=(50, 10))) > 0.98
 
 
-@pytest.mark.xfail(reason="the general rule answers for a row that no other rule matches")
 @pytest.mark.parametrize(("n_columns", "n_components"), [(2, 2), (5, 5), (30, 8)])
 def test_rows_between_two_clusters_are_unusual(n_columns, n_components):
     rng = np.random.default_rng(0)

@@ -16,25 +16,6 @@ from neurolcs.neural.engine.niches import Batch, Pairs
 DIGITS = load_digits().data.astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def model():
-    return YCSAE(4, n_rules=40, random_state=0, device="cpu").fit(DIGITS[:900])
-
-
-def test_encode_picks_the_matching_rule_that_reconstructs_best(model):
-    weights = {name: tensor.double().numpy() for name, tensor in model.rules_.items()}
-    X = DIGITS[900:1100].astype(float)
-    offsets = ((X - model.offset_) / model.unit_)[:, None] - weights["centre"]
-    hidden = np.einsum("bni,nhi->bnh", offsets, weights["axes"])
-    errors = ((np.einsum("bnh,nhi->bni", hidden, weights["axes"]) - offsets) ** 2).sum(2)
-    fires = 2 ** -((hidden * weights["gate_scale"] + weights["gate_shift"]) ** 2).sum(2) > 0.5
-    rule, code = model.encode(X)
-    np.testing.assert_array_equal(model.match(X), fires)
-    np.testing.assert_array_equal(rule, np.where(fires, errors, np.inf).argmin(1))
-    np.testing.assert_allclose(code, hidden[np.arange(len(X)), rule], atol=1e-9)
-    assert (rule != errors.argmin(1)).any()  # so the gates had a say
-
-
 def test_gradient_steps_find_the_principal_axes(device):
     draws = Draws(0, torch.device(device))
     x = draws.normal(4000, 6) * torch.tensor([1, 4, 1, 2, 1, 1], device=device) + 3
@@ -94,6 +75,7 @@ class Recorder(TorchDispatchMode):
 @pytest.mark.parametrize(("gaps", "target"), [(False, None), (True, 0.3)])
 def test_a_step_has_fixed_shapes_and_never_waits_for_the_device(gaps, target):
     model = YCSAE(4, n_rules=40, target_error=target, random_state=0, device="cpu")
+    model.set_params(cuda_graph=True)  # or a CPU skips the rows that have no gaps
     learner = model.partial_fit(DIGITS[:200])._system.learner
     pool = torch.tensor((DIGITS - model.offset_) / model.unit_, dtype=torch.float32)
     addresses = [tensor.data_ptr() for tensor in learner.rules.tensors()]

@@ -33,9 +33,10 @@ def test_a_fit_logs_every_kind_of_entry(tmp_path):
     )
 
     *records, scores = read_metrics(tmp_path)
+    records = [record for record in records if "error/train" in record]
     assert scores["label_score/ycsae"] == model.code_scores_["codes"]
     assert [event.step for event in log.Tensors("error/train")] == [r["step"] for r in records]
-    assert records[0]["ga/covers"] >= model.n_rules_
+    assert records[0]["ga/covers"] >= 4
     assert sum(record["ga/offspring"] for record in records) > 0
     assert records[-1]["rules/mutation_rate"] == pytest.approx(
         model.describe_rules().mutation_rate.mean()

@@ -168,7 +168,7 @@ class Decoder(Body):
         network = rules.condition.matcher(rules, context.settings, held_out.x.dtype)
         decoding = Decoding(self, network)
         best = decoding.best(held_out.x)
-        self.outputs.fit_steepness(decoding.sums(best.rule, best.code), held_out.x)
+        self.outputs.calibrate(decoding.sums(best.rule, best.code), held_out.x)
         if context.settings.target_error is not None:
             return widths.review(rules, best, context.settings)
         return Review(best.error.mean(), float(best.error.mean() / network.region.variance(rules)))

@@ -118,7 +118,7 @@ def _losses(z: Tensor, goals: Goals, classes: "_Classes | None") -> dict[str, Te
     losses, first = {}, z[:_WATCHED]
     if goals.neighbours is not None:
         offset = first[:, None] - embedding(goals.neighbours[:_WATCHED, :CLOSEST], z)
-        kernel = (1 + torch.cdist(first, z[-_WATCHED:]).square()).reciprocal()
+        kernel = (1 + (first[:, None] - z[-_WATCHED // 2 :]).square().sum(2)).reciprocal()
         name = "neighbours" if goals.tether is None else "tethered"
         losses[name] = offset.square().sum(2).log1p().mean() + kernel.mean().log()
     if classes is not None:

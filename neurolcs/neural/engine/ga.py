@@ -13,6 +13,7 @@ from neurolcs.neural.engine.settings import Context
 
 MARGIN = 0.4  #: an offspring only replaces a rule less useful than this share of its parent
 _MOST_REPLACED = 0.25  # of the population in one step, since offspring don't see each other
+_BOLDNESS = 2  # of self-adaptation, where a brood is judged: higher is faster, and less exact
 _DELETION_PRESSURE = 8  # higher deletes the least useful rule more surely, and explores less
 
 
@@ -37,7 +38,7 @@ def breed(
     births = choose_births(rules, niches, share, context)
     brood, count = rules.condition.brood, len(births.parent)
     offspring = rules.take(births.parent[:, None].expand(-1, brood).flatten())
-    normal = context.draws.normal(len(offspring))
+    normal = context.draws.normal(len(offspring)) * (_BOLDNESS if brood > 1 else 1)
     offspring.mutation_rate = operators.self_adapt(offspring.mutation_rate, normal)
     gains = offspring.condition.vary(offspring, x[births.row], pool, len(rules), context)
     if gains is not None:

@@ -28,6 +28,7 @@ TURNOVER = 0.3  #: the most of the population that the GA replaces in a round
 SETTLING_ROUNDS = 2  #: at the end: no GA, and the held-out rows are learnt from too
 _MOST_HELD_OUT = 2048
 _MANY_GAPS = 0.02  # of the cells
+_EXACT = 1e-5  # an error per input that single precision can barely tell from none
 _SHORTEST_ROUND = 512  # rows
 
 AnyLearner = Learner[Any, Any]
@@ -176,9 +177,10 @@ class Schedule:
         if stage.is_growing and settings.n_rules is None:
             matcher = learner.matcher()
             general = matcher.general(matcher.complete_where_needed(self.held_out.x))[1].mean()
-            stage.generations.append([wanted, float(context.held_out_error), float(general)])
-            n_free = self.rows.n_columns - settings.n_components
-            stage.is_growing = growth.still_gains(stage.generations, n_free)
+            if general > _EXACT * self.rows.n_columns:  # or rules are only there to map the data
+                stage.generations.append([wanted, float(context.held_out_error), float(general)])
+                n_free = self.rows.n_columns - settings.n_components
+                stage.is_growing = growth.still_gains(stage.generations, n_free)
         stage.stale = 0
 
     def _cover_places(self, learner: AnyLearner, tally: Tally) -> None:
