@@ -43,7 +43,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     n_components : int
         H, the hidden nodes of a rule and the columns of `transform`.
     n_rules : int or "auto"
-        N. "auto" keeps the model smaller than its training data.
+        N. With "auto", the GA grows the population while held-out rows gain from that.
     scale : {"auto", "columns", "shared", "range"}
         "columns" standardises each column; "shared" uses one unit for all, as suits pixels;
         "auto" picks between them. "range" brings columns into [0, 1] unless all are there
@@ -56,7 +56,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     supervised : bool
         Let `y` shape the embedding. Otherwise `y` is only used to score and label the log.
     evolve : bool
-        False switches the GA off, and nothing else.
+        False switches the GA off. Covering then grows the population.
     target_error : float, optional
         A share of the data's variance. Rules then evolve the fewest hidden nodes, up to H,
         that reach it, and needless rules are shed.
