@@ -1,4 +1,4 @@
-"""How near the hardware YCSAE runs, and how its cost grows. Needs two idle cores; 3 minutes."""
+"""YCSAE's overheads, how its cost grows, and the paper's mode. Needs two idle cores; 3 minutes."""
 
 import tempfile
 import time
@@ -8,59 +8,22 @@ import pandas as pd
 import torch
 
 from experiments import xcsf_peer
-from experiments.protocol import clock, show, start, timed
+from experiments.protocol import show, start, timed
 from experiments.synthetic import curved_classes
 from neurolcs import YCSAE, evolve_together, noisy_bits
 
 
-def seconds_a_row(
-    X: np.ndarray, rows: int = 8192, clock=clock, **parameters
-) -> tuple[float, YCSAE]:
-    """Of training steps alone: from the first report of a fit to its last."""
-    model, times = YCSAE(8, max_steps=rows, random_state=0, device="cpu", **parameters), []
-    model.fit(X, callback=lambda _: times.append(clock()))
-    return (times[-1] - times[0]) / model.n_steps_, model
-
-
-def product_rates() -> dict[str, float]:
-    """Floating-point operations a second, in a product of two 2048 × 2048 float32 matrices."""
-    matrix = torch.randn(2048, 2048)
-    operands = {"torch.mm": matrix, "oneDNN": matrix.to_mkldnn()}
-    linear = torch.nn.functional.linear
-    return {
-        n: 2 * 2048**3 / min(timed(linear, m, m)[1] for _ in range(5)) for n, m in operands.items()
-    }
-
-
-def arithmetic(wide: np.ndarray) -> None:
-    """Only the forward product counts, and in training the gradients of the nine learners."""
-    training, model = seconds_a_row(wide, 16_384)
-    encoding = timed(model.encode, wide)[1] / len(wide)
-    per_rule = 2 * 9 * wide.shape[1]
-    rates = {
-        "training": (model.n_rules_ + 9) * per_rule / training,
-        "encode": model.n_rules_ * per_rule / encoding,
-    }
-    peaks = product_rates()
-    print({name: f"{rate / 1e9:.0f} GFLOP/s" for name, rate in (peaks | rates).items()})
-    show(
-        "Share of the matrix-product rate",
-        pd.DataFrame({n: pd.Series(rates) / p for n, p in peaks.items()}),
-        2,
-    )
-
-
 def growth() -> None:
-    def pass_seconds(n_rows: int, n_rules: int, n_columns: int) -> float:
-        X = curved_classes(n_rows, n_columns)[0]
-        return n_rows * seconds_a_row(X, n_rows, n_rules=n_rules, patience=99)[0]
+    def fit_seconds(n_rows: int, n_rules: int, n_columns: int) -> float:
+        model = YCSAE(8, n_rules=n_rules, random_state=0, device="cpu")
+        return timed(model.fit, curved_classes(n_rows, n_columns)[0])[1]
 
-    base, grown = pass_seconds(20_000, 100, 50), {}
+    base, grown = fit_seconds(20_000, 100, 50), {}
     for name, factors in zip(
         ("rows", "rules", "columns"), np.eye(3, dtype=int) * 9 + 1, strict=True
     ):
-        grown[name] = pass_seconds(*map(int, factors * (20_000, 100, 50))) / base
-    show("Time of a pass at ten times the ...", pd.DataFrame([grown], ["ratio"]), 2)
+        grown[name] = fit_seconds(*map(int, factors * (20_000, 100, 50))) / base
+    show("Time of a fit at ten times the ...", pd.DataFrame([grown], ["ratio"]), 2)
 
 
 def paper_speed() -> None:
@@ -118,7 +81,6 @@ def main() -> None:
     wide = curved_classes(40_000, 784)[0]
     overheads(wide)
     torch.set_num_threads(1)
-    arithmetic(wide)
     growth()
     paper_speed()
 
