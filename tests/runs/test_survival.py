@@ -26,7 +26,7 @@ from neurolcs.runs import training
 torch.set_num_threads({torch.get_num_threads()})
 training.CHECKPOINT_SECONDS, training._CHECKPOINT_SHARE = 0.25, 1
 record = Journal.record
-Journal.record = lambda self: (record(self), time.sleep(0.15))[0]
+Journal.record = lambda self, **midway: (record(self, **midway), midway or time.sleep(0.15))[0]
 main()
 """
 
@@ -71,7 +71,10 @@ def test_a_run_killed_and_stopped_ends_as_one_never_interrupted(fit, cli, tmp_pa
     assert cli(*fit, broken, "--resume")[0] == 0
 
     assert (broken / "model.safetensors").read_bytes() == (whole / "model.safetensors").read_bytes()
-    curves = [[(r["step"], r["error/train"]) for r in read_metrics(run)] for run in (whole, broken)]
+    curves = [
+        [(r["step"], r["error/train"]) for r in read_metrics(run) if "error/train" in r]
+        for run in (whole, broken)
+    ]
     assert curves[0] == curves[1]
     shown = EventAccumulator(str(broken), size_guidance={"tensors": 0}).Reload()
     assert [event.step for event in shown.Tensors("error/train")] == [step for step, _ in curves[0]]

@@ -166,7 +166,9 @@ class Schedule:
         settings, context, size = self.settings, learner.context, len(learner.rules)
         limit = self._most_rules(type(learner.rules.body), learner.rules.basis)
         wanted = (settings.n_rules or size) if settling else growth.next_size(size, limit)
-        context.horizon = min(max(growth.ROWS_A_RULE * wanted, _SHORTEST_ROUND), self.horizon)
+        copies = max(1, self.horizon // self.n_training)  # the rows drawn for each distinct one
+        n_rows = copies * max(growth.ROWS_A_RULE * wanted, _SHORTEST_ROUND)
+        context.horizon = min(n_rows, self.horizon)
         learner.restore_places(wanted)
         if settling or not settings.evolve:
             self._cover_places(learner, tally)
