@@ -32,9 +32,13 @@ def batches(rows: np.ndarray) -> list[np.ndarray]:
 
 
 def after_drift(data: Split, model, reconstruct=lambda m, x: m.decode(*m.encode(x))) -> float:
-    """Half the classes stream past, then the others, each batch tested before it is learnt."""
+    """Half the classes stream past, then the others, each batch tested before it is learnt.
+
+    The first call has half of the early rows, so it fixes the rule count.
+    """
     early, errors = data.y_train <= data.y_train.max() // 2, []
-    for batch in batches(data.train[early]):
+    first, rest = np.array_split(data.train[early], 2)
+    for batch in (first, *batches(rest)):
         model.partial_fit(batch)
     for batch in batches(data.train[~early]):
         errors.append(np.mean((reconstruct(model, batch) - batch) ** 2))

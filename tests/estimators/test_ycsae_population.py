@@ -171,6 +171,15 @@ def test_an_explicit_count_is_honoured(n_rules, changes):
     assert model.n_rules_ == len(model.describe_rules()) == n_rules
 
 
+def test_a_young_stream_gets_as_many_rules_without_the_ga():
+    rows, counts = np.random.default_rng(0).normal(size=(2000, 6)) ** 3, []
+    for model in (make(2), make(2, evolve=False)):
+        for batch in np.split(rows, 10):
+            model.partial_fit(batch)
+        counts.append(model.n_rules_)
+    assert counts[1] >= counts[0] > 200
+
+
 def test_a_low_mutation_rate_is_selected_away_and_that_pays():
     def fit():
         return make(mutation_rate=0.01).fit(X)

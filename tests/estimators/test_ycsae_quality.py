@@ -168,7 +168,7 @@ def test_rules_learn_without_the_ga():
 
 def test_the_ga_follows_drift():
     def second_half(model, error):
-        for batch in np.array_split(X[Y < 5], 7):
+        for batch in np.array_split(X[Y < 5], 2):  # enough to fix the rule count
             model.partial_fit(batch)
         batches = np.array_split(X[Y >= 5], 7)
         return np.mean([error(model.partial_fit(batch), TEST[Y_TEST >= 5]) for batch in batches])

@@ -107,9 +107,18 @@ class Learner(Generic[C, B]):
         new.mutation_rate.fill_(context.settings.mutation_rate)
         new.timestamp += context.now
         new.usefulness += rules.usefulness.mean()
+        new.specificity += rules.specificity.mean()
         rules.condition.adopt(rules, new, x, context)
         rules.replace(ga.choose_victims(rules, len(x), context), new)
         return len(x)
+
+    def cover_places(self, x: Tensor, pool: Tensor) -> int:
+        """Fill every empty place by covering a random row of `x`. Returns how many there were."""
+        empty = int((~self.rules.condition.living(self.rules)).sum())
+        if empty:
+            places = self.context.draws.permutation(max(empty, len(x)))[:empty]
+            self.cover_rows(x[places % len(x)], pool, empty)
+        return empty
 
     def settle(self, x: Tensor, weights: Tensor | None) -> None:
         """End a fit on a sample `x` of its rows."""

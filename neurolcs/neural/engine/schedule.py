@@ -186,12 +186,7 @@ class Schedule:
         stage.stale = 0
 
     def _cover_places(self, learner: AnyLearner, tally: Tally) -> None:
-        if empty := int((~learner.rules.condition.living(learner.rules)).sum()):
-            places = self.draws.permutation(max(empty, len(self.pool.x)))[:empty]
-            self._cover(learner, self.pool.x[places % len(self.pool.x)], tally, empty)
-
-    def _cover(self, learner: AnyLearner, x: Tensor, tally: Tally, most: int | None) -> None:
-        tally.totals[-1:] += learner.cover_rows(x, self._pool_seen(learner), most)
+        tally.totals[-1:] += learner.cover_places(self.pool.x, self._pool_seen(learner))
 
     def _train(self, learner: AnyLearner, stage: Stage, tally: Tally, turnover: float) -> None:
         """Learn from a horizon's rows, and unless the fit is settling, judge the result."""
@@ -218,7 +213,8 @@ class Schedule:
             self._cover_places(learner, tally)
         if not stage.settled:
             if len(index := index[torch.cat(unmatched)][:64]):
-                self._cover(learner, self.rows.take(index), tally, None)
+                x, pool = self.rows.take(index), self._pool_seen(learner)
+                tally.totals[-1:] += learner.cover_rows(x, pool)
             self.validate(learner, stage)
             context.overfitting.copy_((context.held_out_error - error).clamp_min(0))
 

@@ -237,6 +237,8 @@ class Engine(Generic[C, B]):
         learner, context = self.learner, self.learner.context
         size = sizing.batch_size(context.horizon // 12, pool.shape[1], self.settings, pool.device)
         learner.restore_places(self.capacity)
+        if not self.settings.evolve:
+            self._totals[-1:] += learner.cover_places(pool, pool)
         context.overfitting.copy_(context.held_out_error)  # every row is new to the rules
         for index in order.repeat(self.rules.body.stream_passes).split(size):
             longest = _LONGEST_MEMORY * context.horizon
