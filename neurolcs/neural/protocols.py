@@ -10,8 +10,9 @@ from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Niches
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import Population
-from neurolcs.neural.engine.settings import Observer, Settings
+from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.rows import Rows
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from neurolcs.neural.engine.settings import Observer
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.protocols import System
 from neurolcs.tracking.neural_log import summarise
 from neurolcs.tracking.tracker import Tracker

@@ -85,13 +85,11 @@ class Decoder(Body):
 
     @classmethod
     def sharing(cls, settings: Settings) -> float:
+        """Only for usefulness, since `appraise` shares rows out by their errors."""
         return 2.5
 
     def n_outputs(self, rules: Regions) -> int:
         return rules.basis.n_inputs
-
-    def decoding(self, network: Network) -> "Decoding":
-        return Decoding(self, network)
 
     def forward(self, rules: Regions, niches: Niches, x: Tensor) -> Tensor:
         return Decoding(self, Network(rules, x.dtype, priced=True)).outputs(

@@ -10,7 +10,7 @@ from torch.nn.functional import embedding, embedding_bag
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Pairs, blend
-from neurolcs.neural.engine.settings import Observer
+from neurolcs.neural.engine.observer import Observer
 
 CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
 REPULSION = 2.6  #: more spreads clusters out, and less packs them

@@ -19,9 +19,10 @@ from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Niches
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.schedule import Schedule, Stage
-from neurolcs.neural.engine.settings import Observer, Settings
+from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.engine.system import Engine
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.outputs import Outputs

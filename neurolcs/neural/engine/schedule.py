@@ -16,8 +16,9 @@ from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Batch
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import AnyRules, B, C, RuleKind
-from neurolcs.neural.engine.settings import Context, Observer, Settings
+from neurolcs.neural.engine.settings import Context, Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.storage import saved_as

@@ -1,6 +1,5 @@
 """A learner's settings, and the state that it shares with conditions and bodies."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -32,16 +31,6 @@ class Settings:
     patience: int = saved_as("patience", default=2)
     cuda_graph: bool = saved_as("cuda_graph", default=False)
     distributed: bool = saved_as("distributed", default=False)
-
-
-class Observer:
-    """Is told how a fit is going between the moments when its state is whole. This one is deaf."""
-
-    def stepping(self) -> None:
-        """A batch is about to be learnt."""
-
-    def aligning(self, measure: Callable[[], dict[str, Tensor]]) -> None:
-        """The layout is about to take a step. `measure()` gives its figures, at some cost."""
 
 
 @dataclass

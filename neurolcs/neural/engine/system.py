@@ -12,9 +12,10 @@ from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Batch
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import B, C, RuleKind, Rules
 from neurolcs.neural.engine.schedule import Schedule, Stage, Tally, split
-from neurolcs.neural.engine.settings import Context, Observer, Settings
+from neurolcs.neural.engine.settings import Context, Settings
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.resources import require_memory
 from neurolcs.storage import from_saved, to_saved

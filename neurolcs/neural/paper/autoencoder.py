@@ -15,8 +15,9 @@ from neurolcs.neural.embedding.niche_code import BLOCKS, NicheCode
 from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Niches, Pairs
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import Rules
-from neurolcs.neural.engine.settings import Observer, Settings
+from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.paper.runs import PaperRuns, random_rules
