@@ -61,8 +61,9 @@ def drift(data: Split, seed: int) -> dict:
 
 
 def steadiness(data: Split, seed: int) -> float:
-    """The points that a classifier, frozen after one call, loses over ten more."""
-    first, *rest = np.array_split(np.arange(len(data.train)), 11)
+    """The points that a classifier, frozen after one call of 300 rows or more, loses over ten."""
+    first, later = np.split(np.arange(len(data.train)), [max(300, len(data.train) // 11)])
+    rest = np.array_split(later, 10)
     model = make(data, seed).partial_fit(data.train[first])
     frozen = KNeighborsClassifier().fit(model.transform(data.train[first]), data.y_train[first])
     before = frozen.score(model.transform(data.test), data.y_test)

@@ -124,7 +124,7 @@ def main() -> None:
     ratios = table.drop(columns=["Match set", "Unmatched", "Error"])
     for title, names in {**GROUPS, "All sets": list(rows)}.items():
         if len(part := ratios[ratios.index.isin(names)]):
-            show(title, pd.concat([part, part.agg([geometric_mean, "max"])]), 2)
+            show(title, pd.concat([part, part.agg([geometric_mean, "median", "max"])]), 3)
     show("Matching", table[["Match set", "Unmatched"]].agg(["mean", "max"]))
 
 

@@ -110,6 +110,10 @@ def test_wide_rules_share_a_basis_and_a_stream_can_leave_it(tmp_path):
     assert -model.score(moved[1400:].reshape(-1, 256)) < -error
 
 
+def test_a_long_code_keeps_the_detail_that_a_basis_would_drop():
+    assert make(16, max_steps=500).fit(WIDE).rules_["axes"].shape[2] == 256
+
+
 def test_wide_rows_that_vary_in_many_ways_get_no_basis():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(150, 200))[rng.integers(150, size=1500)]

@@ -13,6 +13,7 @@ from neurolcs.storage import saved_as
 
 _WIDE = 200  # inputs; below this a basis saves too little
 _MOST_AXES = 192  # more would take longer to find than they save
+_MOST_NODES = 12  # a longer code can hold the detail that a basis would drop
 _PROBES = 256  # rows whose nearest neighbours are found
 # An axis is kept if the data varies along it by this many times what neighbouring rows differ by
 # in the average input. Lower keeps finer detail, in larger rules.
@@ -34,7 +35,7 @@ class Basis(FieldsOnly):
     def find(cls, x: Tensor, n_hidden: int, draws: Draws) -> "Basis":
         """For the centred rows `x`, (P, I). None if they are narrow, or vary in too many ways."""
         most, fewest = min(_MOST_AXES, x.shape[1] // 2, len(x) // 2), 2 * n_hidden + 2
-        if x.shape[1] < _WIDE or most <= fewest:
+        if x.shape[1] < _WIDE or most <= fewest or n_hidden > _MOST_NODES:
             return cls.none(x)
         axes = principal_axes(x, most, draws, passes=2, spare=8)
         neighbours = x[nearest_rows(x[:_PROBES], x, 2)[:, 1]]
