@@ -11,8 +11,8 @@ from neurolcs.tracking.neural_log import summarise
 from neurolcs.tracking.tracker import Tracker
 
 _STREAM_ROWS = 100  # a stream logs at most once in this many rows
-_SPACING = 1.02  # a fit logs within a round once it has learnt this many times the rows
-_LAYOUT_STEPS = 4  # between entries
+_SPACING = 1.035  # a fit logs within a round once it has learnt this many times the rows
+_LAYOUT_STEPS = 6  # between entries
 _PICTURE_SECONDS = 1.0  # histograms and pictures are logged at most this often
 
 
