@@ -2,6 +2,8 @@
 
 import tempfile
 import time
+from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ from experiments import xcsf_peer
 from experiments.protocol import show, start, timed
 from experiments.synthetic import curved_classes
 from neurolcs import YCSAE, evolve_together, noisy_bits
+from neurolcs.estimators.neural.journal import Journal
 
 
 def growth() -> None:
@@ -54,17 +57,25 @@ def paper_speed() -> None:
     show("The paper's mode, steps a second", pd.DataFrame(figures).T)
 
 
-def overheads(wide: np.ndarray) -> None:
-    X = curved_classes(10_000, 16)[0]
+def logging_share(X: np.ndarray) -> tuple[float, YCSAE]:
+    """Timed inside the log's own calls, since two whole fits differ by more than that."""
+    spent = []
+
+    def timing(method):
+        return lambda *given, **named: spent.append(timed(partial(method, *given, **named))[1])
+
     with tempfile.TemporaryDirectory() as folder:
         YCSAE(log_dir=folder).fit(X[:100])  # imports TensorBoard
-        fits = [
-            [timed(YCSAE(4, random_state=0, log_dir=d).fit, X) for d in (None, folder)]
-            for _ in range(3)
-        ]
-    plain, logged = (min(seconds for _, seconds in column) for column in zip(*fits, strict=True))
-    print(f"\nLogging adds {logged / plain - 1:.1%} to a fit of {plain:.1f} s")
-    model = fits[0][0][0]
+        calls = {name: timing(getattr(Journal, name)) for name in ("record", "aligning", "close")}
+        with patch.multiple(Journal, **calls):
+            model, seconds = timed(YCSAE(4, random_state=0, log_dir=folder).fit, X)
+    return sum(spent) / seconds, model
+
+
+def overheads(wide: np.ndarray) -> None:
+    X = curved_classes(10_000, 16)[0]
+    share, model = logging_share(X)
+    print(f"\nLogging takes {share:.1%} of a fit of {X.shape}")
     milliseconds = timed(lambda: [model.encode(row[None]) for row in X[:1000]])[1]
     print(f"Encoding one row with {model.n_rules_} rules takes {milliseconds:.2f} ms")
     walls = []
