@@ -46,7 +46,7 @@ class Network(Matcher):
         self.rules, self.region = rules, (region := rules.condition)
         self.n_rules, self.n_hidden, n_seen = region.axes.shape
         self.basis, self.n_inputs = rules.basis, rules.basis.n_inputs
-        self.is_open = region.gate_scale.shape[1] == 0  #: whether the regions have no gates
+        self.is_open = not region.has_gates
         centre = region.centre.to(dtype)
         #: (H + 1, N, E): every rule's first axis, then its second, ..., then its centre
         self.layers = torch.cat([region.axes.transpose(0, 1).to(dtype), centre[None]])

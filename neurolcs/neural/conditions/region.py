@@ -81,6 +81,10 @@ class Region(Condition):
     def planes(self) -> Subspaces:
         return Subspaces(self.centre, self.axes, self.spread)
 
+    @property
+    def has_gates(self) -> bool:
+        return self.gate_scale.shape[1] > 0
+
     def matcher(self, rules: AnyRules, settings: Settings, dtype: torch.dtype) -> Network:
         return Network(rules, dtype, priced=settings.target_error is not None)
 

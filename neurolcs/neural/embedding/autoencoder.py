@@ -71,7 +71,7 @@ class Autoencoder(Engine[Region, Decoder]):
             self._open()
 
     def fit(self, rows: Rows, observer: Observer) -> Iterator[float]:
-        if not self.matcher(torch.float32).is_open:
+        if self.rules.condition.has_gates:
             self._open()
         return super().fit(rows, observer)
 
@@ -187,7 +187,7 @@ class Autoencoder(Engine[Region, Decoder]):
             distributed.adopt_first(*to_saved(self.embedding).values())
 
     def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
-        if not self.matcher(torch.float32).is_open:
+        if self.rules.condition.has_gates:
             self._open()
         super()._pass(rows, order, pool)
 

@@ -12,6 +12,7 @@ FIRST_RULES = 4  #: the general rule, and a few that each cover a large part of 
 ROWS_A_RULE = 16  #: that a generation learns from: more judge each size better, and take longer
 _RATE = 2**0.5  # of a generation's size over the last one's
 _WORTHWHILE = 0.05  # the share of the error that twice the rules must remove
+_NEARLY_TWICE = 1.9  # how much two generations grow, once deletions are allowed for
 _FEWEST_JUDGED = 16  # rules; the errors of fewer are too much a matter of luck
 _DOUBT = 1.1  # times the gain that noise allows: higher takes weak structure for noise
 _FEWEST_FREE = 8  # inputs; in fewer, even the gain on noise is a fifth for each doubling
@@ -41,7 +42,8 @@ def still_gains(history: History, n_free: int) -> bool:
 
 def _has_gained(history: History) -> bool:
     size, error, _ = history[-1]
-    earlier, before, _ = ([entry for entry in history if entry[0] <= size / 1.9] or history[:1])[-1]
+    smaller = [entry for entry in history if entry[0] <= size / _NEARLY_TWICE]
+    earlier, before, _ = (smaller or history[:1])[-1]
     return error <= before * (1 - _WORTHWHILE) ** math.log2(size / earlier)
 
 

@@ -126,9 +126,13 @@ class Learner(Generic[C, B]):
         rules.body.settle(rules, x, weights, self.context)
         rules.specificity.copy_(rules.condition.tune(rules, x[:512], self.context))
 
+    def living(self) -> Tensor:
+        """The places that hold a rule."""
+        return self.rules.condition.living(self.rules).nonzero()[:, 0]
+
     def drop_shed(self) -> None:
         """Remove the rules that were shed, so that the rest are numbered without gaps."""
-        living = self.rules.condition.living(self.rules).nonzero()[:, 0]
+        living = self.living()
         if len(living) < len(self.rules):
             self.rules = self.rules.take(living)
 

@@ -162,7 +162,7 @@ class Schedule:
     def _grow(self, learner: AnyLearner, stage: Stage, tally: Tally, settling: bool) -> None:
         """A generation: a round as long as its rules need, in which the GA fills new places.
 
-        Covering fills them if there is no GA, or if `n_rules` is owed and no rows are left.
+        Covering fills any that it leaves, and all if there is no GA or no rows are left.
         """
         settings, context, size = self.settings, learner.context, len(learner.rules)
         limit = self._most_rules(type(learner.rules.body), learner.rules.basis)

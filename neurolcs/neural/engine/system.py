@@ -175,7 +175,7 @@ class Engine(Generic[C, B]):
         return {name: column[living] for name, column in columns.items()}
 
     def living(self) -> Tensor:
-        return self.rules.condition.living(self.rules).nonzero()[:, 0]
+        return self.learner.living()
 
     def read_totals(self) -> dict[str, float]:
         totals = dict(zip(COUNTS, self._totals.tolist(), strict=True))

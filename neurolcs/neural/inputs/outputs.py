@@ -40,9 +40,9 @@ class Outputs(FieldsOnly):
     @classmethod
     def of(cls, scaling: Scaling, device: torch.device) -> "Outputs":
         bounds = (scaling.tails.compress(scaling.bounds) - scaling.offset) / scaling.unit
-        bounds = torch.where(scaling.bounds.isfinite() & scaling.varies, bounds, torch.nan)
+        is_bound = scaling.bounds.isfinite() & scaling.varies
         ends = torch.tensor([[-torch.inf], [torch.inf]], dtype=bounds.dtype)
-        bounds = torch.where(bounds.isnan(), ends, bounds)[:, scaling.numbers].float().to(device)
+        bounds = torch.where(is_bound, bounds, ends)[:, scaling.numbers].float().to(device)
         category = scaling.levels.column.unique(return_inverse=True)[1].to(device)
         steepness = torch.full_like(bounds[0], _STEEPNESSES[0])
         share = scaling.levels.share.float().to(device)
