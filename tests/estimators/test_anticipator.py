@@ -1,13 +1,16 @@
 from copy import deepcopy
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 import neurolcs
 from neurolcs import NeuralAnticipator
 from neurolcs.envs.continuous import explore
+from neurolcs.estimators.neural import anticipator, wide
 from neurolcs.tracking.tracker import read_metrics
 
 
@@ -113,3 +116,110 @@ def test_named_columns_must_keep_their_order():
         model.rollout(frame[["y", "x"]], np.zeros((40, 2)))
     with pytest.raises(ValueError, match="next_observations must have the columns"):
         model.partial_fit(frame, np.zeros(40), frame[["y", "x"]])
+
+
+EFFECTS = {
+    "an action": lambda state, action: action[:, 0],
+    "a product": lambda state, action: state[:, 3] * action[:, -1],
+    "a wave": lambda state, action: np.sin(2 * state[:, 7]),
+    "two signs": lambda state, action: np.sign(state[:, 3] * state[:, 40]),
+}
+
+
+def wide_world(effect, n_rows, n_observed=100, n_actions=1, seed=0):
+    """Every observation decays, and the first also has an effect added."""
+    rng = np.random.default_rng(seed)
+    state, action = rng.normal(size=(n_rows, n_observed)), rng.normal(size=(n_rows, n_actions))
+    following = 0.5 * state
+    following[:, 0] += EFFECTS[effect](state, action)
+    return state, action, following
+
+
+def errors(model, logged):
+    return np.mean((model.predict(*logged[:2]) - logged[2]) ** 2, axis=0)
+
+
+@pytest.mark.parametrize(
+    ("effect", "n_observed", "n_actions", "limit"),
+    [
+        ("an action", 100, 1, 1e-9),
+        ("a product", 60, 40, 0.05),
+        ("a wave", 300, 1, 0.05),
+        ("two signs", 100, 1, 0.3),
+    ],
+)
+def test_one_effect_is_found_among_many_inputs(effect, n_observed, n_actions, limit):
+    train, test = (wide_world(effect, 800, n_observed, n_actions, seed) for seed in (0, 1))
+    found = errors(make().set_params(max_steps=6000).fit(train), test)
+    assert found[0] < limit
+    assert found[1:].max() < 1e-9
+
+
+def test_inputs_of_little_variance_count_in_a_shared_unit():
+    def shrunk(state, action, following):
+        units = np.where(np.arange(100) == 3, 1e-4, 1)
+        return state * units, action * 1e-4, following * units
+
+    train, test = (shrunk(*wide_world("a product", 800, seed=seed)) for seed in (0, 1))
+    assert errors(make(scale="shared").set_params(max_steps=6000).fit(train), test)[0] < 0.05
+
+
+def test_the_noise_of_a_wide_world_is_not_learnt():
+    state, action, following = wide_world("an action", 600)
+    noise = np.random.default_rng(2).normal(size=following.shape)
+    model = make().set_params(max_steps=1000).fit((state, action, following + 0.5 * noise))
+    assert -model.score(wide_world("an action", 300, seed=1)) < 0.01
+    assert model.validation_error_ == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_wide_stream_takes_up_later_effects_and_reloads(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(wide, "_WINDOW", 600)
+
+    def world(seed, n_rows=300):
+        state, action, following = wide_world("a product", n_rows, 60, seed=seed)
+        following[:, 1] += (seed > 1) * np.sin(2 * state[:, 7])
+        following[:, 2] += (seed > 1) * state[:, 50]
+        return state, action, following
+
+    model = make(device=device).partial_fit(*world(0, 1)).partial_fit(*world(0, 599))
+    model.partial_fit(*world(2, 200)).save(tmp_path / "model")
+    loaded = neurolcs.load(tmp_path / "model", device)
+    for each in (model, loaded):
+        each.partial_fit(*world(3, 400))
+    assert errors(model, world(9)).max() < 0.05
+    assert loaded.score(world(9)) == model.score(world(9))
+    assert len(model._window.inputs) == 0
+
+
+def test_a_wide_fit_resumes_exactly(tmp_path):
+    def save_once(progress):
+        if progress.step and not (tmp_path / "half").exists():
+            whole.save(tmp_path / "half")
+
+    logged, whole = wide_world("a product", 400, 60), make(device="cpu").set_params(max_steps=1200)
+    whole.fit(logged, callback=save_once)
+    assert neurolcs.load(tmp_path / "half").resume(logged).score(logged) == whole.score(logged)
+
+
+def test_a_model_saved_with_principal_axes_keeps_them(tmp_path, monkeypatch):
+    def project(self, matrix, targets):
+        adapt(self, matrix, targets)
+        self._scaling = replace(self._scaling, basis=torch.eye(48, 61, dtype=torch.float64))
+
+    logged, adapt = wide_world("an action", 40, 60), NeuralAnticipator._adapt_to
+    with monkeypatch.context() as patch:
+        patch.setattr(anticipator, "NARROW", 100)
+        patch.setattr(NeuralAnticipator, "_adapt_to", project)
+        (old := make(device="cpu").set_params(max_steps=300).fit(logged)).save(tmp_path / "model")
+    model = neurolcs.load(tmp_path / "model", "cpu")
+    assert model.score(logged) == old.score(logged)
+    more = [part[:4] for part in logged]
+    assert model.partial_fit(*more).score(logged) == old.partial_fit(*more).score(logged)
+
+
+def test_a_category_of_many_levels_is_learnt_with_its_action():
+    place, forward = np.arange(1000) % 50, np.arange(1000) % 100 < 50
+    rooms = pd.DataFrame({"room": [f"room {number}" for number in range(50)]})
+    before, after = rooms.iloc[place], rooms.iloc[(place + forward) % 50]
+    model = NeuralAnticipator(max_steps=10_000, random_state=0).fit((before, forward, after))
+    assert -model.score((before, forward, after)) < 0.2

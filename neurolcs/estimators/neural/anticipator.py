@@ -10,32 +10,94 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from neurolcs.estimators.base import Callback
+from neurolcs.data.frames import Kinds
+from neurolcs.estimators.base import Callback, LogDir, RandomState
 from neurolcs.estimators.checks import check_number
-from neurolcs.estimators.neural.predictive import PredictiveModel
+from neurolcs.estimators.neural.base import NeuralModel
 from neurolcs.estimators.neural.streams import as_array
 from neurolcs.estimators.neural.transitions import Transitions
+from neurolcs.estimators.neural.wide import NARROW, Division, Window, rows_to_search
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.inputs.matrix import Matrix, Statistics
-from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.inputs.rows import Rows, first_copies, row_hashes
 from neurolcs.neural.predictors import PerceptronPredictor, Predictor
+from neurolcs.storage import from_saved, to_saved
 
 MOST_STEPS = 100_000_000
 _WORST_CHANGE = 1e9  # scaled changes are held within this, so that float32 squares stay finite
+_CONDITION_AXES = 48  # the most of a rule's ellipsoid: more cost time in every match
 _NEW_STEPS = 0.1  # a world is finite if its next step is new with at most this chance,
 _SHARED_VALUES = 0.75  # and each column has at most this many values for each distinct step
 
 
-class NeuralAnticipator(PredictiveModel):
+class NeuralAnticipator(NeuralModel[Predictor]):
     """A world model for continuous observations.
 
     Each rule predicts the change in the observation. An action is a number, a vector or a name.
     Logged transitions may be DataFrames with categories and dates, but can't have gaps.
-    `PredictiveModel` lists the parameters.
+    With more than 48 inputs, a linear map takes them all to the change, and the rules predict
+    what it leaves from the inputs that bear on that.
+
+    Parameters
+    ----------
+    n_rules : int or "auto"
+    n_nodes : int or "auto"
+        The most nodes in a rule's hidden layer. The GA evolves how many are used.
+    fitness_exponent : float
+        ν. A rule's vote and its chance to breed both go as its error to the power -ν.
+    scale, column_kinds, evolve, batch_size, max_steps, validation_fraction, tolerance, patience,
+    ga_threshold, mutation_rate, mutation_size, device, random_state, log_dir
+        As for `YCSAE`.
     """
 
     _transitions: Transitions
     _change: NDArray[np.float64]  #: (2, O) the mean and the unit of the observation's change
+    _division: Division | None = None  #: None if the rules predict the whole change
+    _window: Window | None = None  #: there is one if there is a division
+
+    def __init__(
+        self,
+        *,
+        n_rules: int | str = "auto",
+        n_nodes: int | str = "auto",
+        scale: str = "auto",
+        column_kinds: Kinds = None,
+        evolve: bool = True,
+        batch_size: int | str = "auto",
+        max_steps: int | None = None,
+        validation_fraction: float = 0.1,
+        tolerance: float = 0.05,
+        patience: int = 2,
+        ga_threshold: float = 25,
+        mutation_rate: float = 0.7,
+        mutation_size: float = 0.1,
+        fitness_exponent: float = 1.0,
+        device: str | torch.device = "auto",
+        random_state: RandomState = None,
+        log_dir: LogDir = None,
+    ) -> None:
+        self.n_rules = n_rules
+        self.n_nodes = n_nodes
+        self.scale = scale
+        self.column_kinds = column_kinds
+        self.evolve = evolve
+        self.batch_size = batch_size
+        self.max_steps = max_steps
+        self.validation_fraction = validation_fraction
+        self.tolerance = tolerance
+        self.patience = patience
+        self.ga_threshold = ga_threshold
+        self.mutation_rate = mutation_rate
+        self.mutation_size = mutation_size
+        self.fitness_exponent = fitness_exponent
+        self.device = device
+        self.random_state = random_state
+        self.log_dir = log_dir
+
+    @property
+    def validation_error_(self) -> float:
+        error = super().validation_error_
+        return error if self._division is None else self._division.whole_error(error)
 
     @plain_torch()
     def fit(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:  # type: ignore[override]
@@ -106,9 +168,17 @@ class NeuralAnticipator(PredictiveModel):
     def _predict(self, observations: Any, actions: Any) -> NDArray[Any]:
         """The next observations' numeric forms."""
         inputs = self._transitions.inputs(observations, actions)
-        change = self._map(self._read(inputs), self._system.predict)
+        change = self._scaled_changes(self._read(inputs))
         state = inputs[:, : change.shape[1]] + (change * self._change[1] + self._change[0])
         return self._transitions.collapse(state).astype(inputs.dtype)
+
+    def _scaled_changes(self, matrix: Matrix) -> NDArray[Any]:
+        answers = self._map(matrix, self._system.predict)
+        return answers if self._division is None else self._division.changes(matrix.data, answers)
+
+    def _scaled(self, changes: NDArray[Any]) -> NDArray[Any]:
+        scaled = (changes - self._change[0]) / self._change[1]
+        return np.asarray(scaled.clip(-_WORST_CHANGE, _WORST_CHANGE))
 
     def _logged(self, env: Any, n_steps: int, offset: int) -> tuple[Any, Any, Any]:
         self.check_parameters(0)
@@ -122,6 +192,9 @@ class NeuralAnticipator(PredictiveModel):
     def _system_class(self, algorithm: str) -> type[Predictor]:
         return PerceptronPredictor
 
+    def _learner_parameters(self) -> dict[str, Any]:
+        return self.settings() | {"n_components": _CONDITION_AXES}
+
     def _kinds(self) -> None:
         """`Transitions` has already turned the user's columns into numbers."""
 
@@ -131,13 +204,61 @@ class NeuralAnticipator(PredictiveModel):
     def _adapt_to(self, matrix: Matrix, targets: NDArray[Any]) -> None:
         unit = torch.where(self._transitions.is_level(), 1.0, self._scaling.unit)
         self._scaling = replace(self._scaling, unit=unit)  # or rare levels would drown the rest
-        super()._adapt_to(matrix, targets)
         seen = Statistics(Matrix(targets).blocks(), targets.shape[1])
         self._change = np.stack([seen.mean, np.sqrt(np.where(seen.varies, seen.variance, 1))])
+        self._division = self._window = None
+        if matrix.n_columns > NARROW:
+            self._window = Window.empty(matrix.n_columns, targets.shape[1])
+            sample = rows_to_search(matrix.n_rows, matrix.n_columns)
+            blank = Division.blank(matrix.n_columns, targets.shape[1])
+            self._refine(blank, matrix.read(sample), self._scaled(targets[sample]))
+
+    def _refine(self, division: Division, inputs: NDArray[Any], misses: NDArray[Any]) -> None:
+        is_level = self._transitions.is_level()
+        self._division, self._scaling = division.refined(self._scaling, inputs, misses, is_level)
+
+    def _begin(self, matrix: Matrix, targets: NDArray[Any], *, stream: bool) -> Rows:
+        rows = super()._begin(matrix, targets, stream=stream)
+        if stream and self._window is not None:
+            self._window = self._window.extended(matrix.data, targets).searched()
+        return rows
+
+    def _rows(self, matrix: Matrix, targets: NDArray[Any], *, widen: bool = False) -> Rows:
+        """A wide stream's latest rows are searched now and then for what the model misses."""
+        rows, division = super()._rows(matrix, targets, widen=widen), self._division
+        if not widen or division is None or self._window is None:
+            return rows
+        self._window = window = self._window.extended(matrix.data, targets)
+        if not window.is_due():
+            return rows
+        self._window, inputs = window.searched(), window.inputs.numpy()
+        sample, changes = rows_to_search(*inputs.shape), window.changes.numpy()
+        misses = self._scaled(changes[sample]) - self._scaled_changes(Matrix(inputs[sample]))
+        self._refine(division, inputs[sample], misses)
+        assert self._division is not None
+        if self._scaling.n_inputs == rows.n_columns and self._division.outputs is division.outputs:
+            return self._as_rows(matrix, targets, rows.device)
+        return self._regrow(self._as_rows(Matrix(inputs), changes, rows.device))
+
+    def _regrow(self, rows: Rows) -> Rows:
+        """Cover `rows`, which have more inputs or outputs, with rules that know what these do."""
+        old = self._system
+        self._system = new = type(old).begin(rows, old.settings, old.draws, stream=True)
+        new.rules.body.inherit(old.rules.body)
+        new.learner.context.now += old.steps
+        return rows
 
     def _as_rows(self, matrix: Matrix, targets: NDArray[Any], device: torch.device) -> Rows:
-        scaled = ((targets - self._change[0]) / self._change[1]).clip(-_WORST_CHANGE, _WORST_CHANGE)
+        scaled = self._scaled(targets)
+        if self._division is not None:
+            scaled = self._division.for_rules(matrix.data, scaled)
+            scaled = scaled.clip(-_WORST_CHANGE, _WORST_CHANGE)
         rows = super()._as_rows(matrix, scaled.astype(np.float32), device)
+        if self._division is not None:  # steps that the rules can't tell apart are still no copies
+            blocks = (torch.from_numpy(block) for block in matrix.blocks())
+            whole = replace(self._scaling, basis=None)
+            hashes = [row_hashes(whole.apply(block).float()) for block in blocks]
+            rows.first_copy = first_copies(np.concatenate(hashes))
         if rows.first_copy is not None and _is_finite_world(matrix, rows.first_copy):
             rows.first_copy = None  # its next steps repeat the logged ones, so held-out steps do
         return rows
@@ -148,12 +269,17 @@ class NeuralAnticipator(PredictiveModel):
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
         change = torch.tensor(self._change, device="cpu")
+        if self._division is not None:
+            tensors |= to_saved(self._division, "linear") | to_saved(self._window, "window")
         return state | self._transitions.saved(), tensors | {"scale.change": change}
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super()._restore(state, tensors)
         self._transitions = Transitions.from_saved(state)
         self._change = tensors["scale.change"].numpy()
+        if "linear.weights" in tensors:
+            self._division = from_saved(Division, tensors, "linear")
+            self._window = from_saved(Window, tensors, "window")
 
 
 def _is_finite_world(matrix: Matrix, first_copy: NDArray[np.intp]) -> bool:

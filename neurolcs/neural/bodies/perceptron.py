@@ -130,6 +130,16 @@ class Perceptron(Body):
         self.size = vary_size(self.size, rules.mutation_rate, context)
         self.size.clamp_min_(population.body.size[GENERAL])
 
+    def inherit(self, old: Self) -> None:
+        """Give every rule the network of `old`'s general rule, whose inputs and outputs are the
+        first of these. The further ones start silent."""
+        for (weights, _), (learnt, _) in zip(self._layers(), old._layers(), strict=True):
+            n_inputs, n_outputs = learnt.shape[1] - 1, learnt.shape[2]
+            weights.zero_()
+            weights[:, :n_inputs, :n_outputs] = learnt[GENERAL, :-1]
+            weights[:, -1, :n_outputs] = learnt[GENERAL, -1]
+        self.bias[:, : old.bias.shape[1]] = old.bias[GENERAL]
+
     def n_outputs(self, rules: AnyRules) -> int:
         return self.bias.shape[1]
 
