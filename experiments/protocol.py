@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numba
 import numpy as np
 import pandas as pd
 import torch
@@ -68,15 +69,18 @@ def _split(name: str, n_components: int, X: np.ndarray, y: np.ndarray) -> Split:
     return Split(name, n_components, *parts)
 
 
-def start(description: str, sets=tuple(SETS), seeds: int = 3) -> argparse.Namespace:
-    """Parse the common options, and hold every library to one thread."""
+def start(description: str, sets=tuple(SETS), seeds: int = 3, **more: dict) -> argparse.Namespace:
+    """Parse the common options and any `more`, and hold every library to one thread."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, default=Path("data"), help="the .npz files' folder")
     parser.add_argument("--sets", nargs="+", default=list(sets))
     parser.add_argument("--seeds", type=int, default=seeds)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    for name, settings in more.items():
+        parser.add_argument("--" + name.replace("_", "-"), **settings)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
+    numba.set_num_threads(1)  # or UMAP's first fit gives torch a thread for every core
     torch.set_num_threads(1)
     threadpool_limits(1)
     return options
