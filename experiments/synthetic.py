@@ -1,4 +1,4 @@
-"""Made-up data of any size, for timing."""
+"""Made-up data of any size: for timing, and with columns that tell only together."""
 
 import numpy as np
 
@@ -16,3 +16,18 @@ def curved_classes(n_rows: int, n_columns: int, seed: int = 0) -> tuple[np.ndarr
         sums += 0.2 * rng.standard_normal(sums.shape, np.float32)
         X[y == label] = 1 / (1 + np.exp(-sums))
     return X, y
+
+
+def multiplexer(n_rows: int, rng, n_address: int) -> tuple[np.ndarray, np.ndarray]:
+    """Random bits. The first `n_address` say which of the others is the class."""
+    X = rng.integers(2, size=(n_rows, n_address + 2**n_address), dtype=np.int8)
+    address = X[:, :n_address] @ 2 ** np.arange(n_address)
+    return X.astype(np.float32), X[np.arange(n_rows), n_address + address].astype(int)
+
+
+def parity(n_rows: int, rng, noise: float, real: bool) -> tuple[np.ndarray, np.ndarray]:
+    """40 bits or normal values. The class is the parity of three, flipped in `noise` of rows."""
+    X = rng.standard_normal((n_rows, 40), np.float32)
+    flipped = rng.permutation(n_rows) < round(noise * n_rows)
+    y = ((X[:, [7, 19, 31]] > 0).sum(1) + flipped) % 2
+    return X if real else (X > 0).astype(np.float32), y

@@ -44,7 +44,11 @@ class Task:
     is_measurement: bool
 
     def scores(self, train: np.ndarray, test: np.ndarray) -> list[float]:
-        """Of a linear model, 15 neighbours and boosting: R², AUC for two classes, or accuracy."""
+        """The points of each of the three learners."""
+        return [self.points(each.fit(train, self.y_train), test) for each in self.learners()]
+
+    def learners(self) -> tuple:
+        """A linear model, 15 neighbours and boosting."""
         if self.is_measurement:
             linear, near = linear_model.Ridge(), neighbors.KNeighborsRegressor(15)
             trees = ensemble.HistGradientBoostingRegressor(random_state=0)
@@ -55,26 +59,32 @@ class Task:
             trees = ensemble.HistGradientBoostingClassifier(
                 l2_regularization=1.0, early_stopping=False, random_state=0
             )
-        learners = make_pipeline(StandardScaler(), linear), near, trees
-        return [100 * self._score(each.fit(train, self.y_train), test) for each in learners]
+        return make_pipeline(StandardScaler(), linear), near, trees
+
+    def numeric(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows with categories numbered and gaps left, and which columns are categories."""
+        if isinstance(self.train, np.ndarray):
+            return self.train, self.test, np.zeros(self.train.shape[1], bool)
+        table = read_frame(self.train)
+        is_category = np.array([column.kind == "category" for column in table.features])
+        return table.values, read_frame(self.test, columns=table.columns).values, is_category
 
     def prepared(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows for a peer: numbers standardised, gaps at the mean, categories one-hot."""
         if isinstance(self.train, np.ndarray):
             return self.train, self.test
-        table = read_frame(self.train)
-        parts = table.values, read_frame(self.test, columns=table.columns).values
-        is_category = np.array([column.kind == "category" for column in table.features])
+        train, test, is_category = self.numeric()
         preparation = make_column_transformer(
             (make_pipeline(StandardScaler(), SimpleImputer()), ~is_category),
             (OneHotEncoder(handle_unknown="ignore", sparse_output=False), is_category),
         )
-        return preparation.fit_transform(parts[0]), preparation.transform(parts[1])
+        return preparation.fit_transform(train), preparation.transform(test)
 
-    def _score(self, learner, test: np.ndarray) -> float:
+    def points(self, learner, test) -> float:
+        """R², AUC for two classes, or accuracy for more, times 100."""
         if not self.is_measurement and len(learner.classes_) == 2:
-            return roc_auc_score(self.y_test, learner.predict_proba(test)[:, 1])
-        return learner.score(test, self.y_test)
+            return 100 * roc_auc_score(self.y_test, learner.predict_proba(test)[:, 1])
+        return 100 * learner.score(test, self.y_test)
 
 
 def load_task(folder: Path, name: str, seed: int) -> Task:

@@ -11,7 +11,7 @@ from torch import nn
 
 from experiments import xcsf_peer
 from experiments.protocol import Split, clock, timed
-from experiments.torch_peer import train_for
+from experiments.torch_peer import stack, train_for
 
 DEEP_SECONDS = {
     "digits": 6,
@@ -65,11 +65,6 @@ def train_deep(
 ):
     """I-256-64-width-64-256-I with Adam and cosine decay. Returns it and its test error curve."""
     torch.manual_seed(seed)
-
-    def stack(*sizes: int) -> nn.Sequential:
-        parts = [(nn.Linear(*pair), nn.ReLU()) for pair in itertools.pairwise(sizes)]
-        return nn.Sequential(*itertools.chain(*parts))[:-1]
-
     n_inputs = train.shape[1]
     halves = stack(n_inputs, 256, 64, width), stack(width, 64, 256, n_inputs)
     network = nn.Sequential(*halves, nn.Sigmoid() if squash else nn.Identity()).to(train.device)
