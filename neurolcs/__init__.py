@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from neurolcs.estimators.loading import load
     from neurolcs.estimators.neural.anticipator import NeuralAnticipator
     from neurolcs.estimators.neural.classifier import LCSClassifier
+    from neurolcs.estimators.neural.regressor import LCSRegressor
     from neurolcs.estimators.neural.together import evolve_together
     from neurolcs.estimators.neural.ycsae import YCSAE
     from neurolcs.estimators.world.systems import MCSL, YCSL
@@ -24,6 +25,7 @@ __all__ = [
     "YCSAE",
     "YCSL",
     "LCSClassifier",
+    "LCSRegressor",
     "Maze",
     "NeuralAnticipator",
     "evolve_together",
@@ -34,6 +36,7 @@ __all__ = [
 
 _HOMES = {
     "LCSClassifier": "estimators.neural.classifier",
+    "LCSRegressor": "estimators.neural.regressor",
     "NeuralAnticipator": "estimators.neural.anticipator",
     "MCSL": "estimators.world.systems",
     "YCSAE": "estimators.neural.ycsae",

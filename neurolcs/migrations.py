@@ -122,5 +122,66 @@ def _unpack_layers(n_nodes: int, tensors: dict[str, Tensor]) -> None:
             tensors[name] = matrix.unflatten(1, (height, width))
 
 
+def _from_2_to_3(kind: str, parameters: Json, state: Json, tensors: dict[str, Tensor]) -> None:
+    """Labels got rules of their own. A YCSAE that was laid out by labels keeps that layout."""
+    if kind == "LCSClassifier":
+        _make_committee(parameters, state, tensors)
+    elif kind == "YCSAE":
+        state["labels"] = None
+        if "kept" in tensors:
+            tensors["kept"] = tensors["kept"][:, :-1].float()
+        if "early.targets" in tensors:
+            tensors["early.targets"] = tensors["early.targets"].reshape(-1, 1)
+
+
+def _make_committee(parameters: Json, state: Json, tensors: dict[str, Tensor]) -> None:
+    """A classifier's region rules become the only member of a committee, and vote as they did."""
+    for name, (before, now) in {
+        "validation_fraction": (0.1, 0.25),
+        "tolerance": (0.05, 0.005),
+        "mutation_rate": (0.7, 0.3),
+    }.items():
+        parameters[name] = now if parameters[name] == before else parameters[name]
+    n_classes, steps = len(state["classes"]), int(tensors["learner.now"])
+    n_scores, ones = 1 if n_classes == 2 else n_classes, torch.ones((), dtype=torch.float64)
+    n_seen, n_columns = tensors["rules.centre"].shape[1], len(tensors["scale.unit"])
+    axes = tensors.pop("scale.basis", torch.eye(n_seen, dtype=torch.float64))
+    # The general rule's sums of its constant feature times the outputs count each class's rows.
+    counts = tensors["rules.moments"][0, n_seen, -n_classes:].double().clamp_min(0) + 0.5
+    logs = (counts / counts.sum()).log()
+    prior = logs.diff() if n_classes == 2 else logs
+    error = tensors["learner.held_out_error"].double() / n_classes
+    for name in ("moments", "size", "ridge"):
+        del tensors[f"rules.{name}"]
+    old = {name: tensors.pop(name) for name in list(tensors) if not name.startswith("early.")}
+    fitted = {f"region.{name}": old[name] for name in old if name.startswith("rules.")}
+    fitted |= {name: old[name] for name in old if name.startswith("scale.")}
+    fitted |= {
+        "region.axes": axes,
+        "region.floor": torch.full((n_classes,), 1e-6, dtype=torch.float32),
+        "region.prior": prior.float(),
+        "region.importance": torch.ones(n_columns, dtype=torch.float32),
+        "shares": ones.repeat(1, n_scores),
+        "says": ones.repeat(1),
+        "constant": prior.float().double(),
+        "prior": prior,
+        "unit": ones.repeat(n_scores),
+        "importance": ones.repeat(n_columns) / n_columns,
+        "n_rows": counts.sum(),
+        "held_out_loss": error * n_classes,
+        "error": error,
+    }
+    tensors |= {f"fitted.{name}": tensor for name, tensor in fitted.items()}
+    tensors["classes"] = torch.arange(n_classes, dtype=torch.float64)
+    if "early.targets" in tensors:
+        places = tensors["early.targets"].argmax(1).double()
+        tensors["early.targets"] = torch.stack([places, torch.ones_like(places)], 1)
+    committee = {"n_outputs": n_classes, "has_classes": True, "keeps_gaps": False}
+    committee |= {name: state.pop(name) for name in ("scale_mode", "settings")}
+    stream = {"trust": 1.0, "n_learnt": 0, "n_waiting": 0, "surprise": 0.0, "n_columns": 1}
+    state["stream"] = stream | {"fitted": committee | {"members": ["region"]}, "recent": None}
+    state |= {"steps": steps, "checksum": -1 if state.pop("core")["stage"] else None}
+
+
 #: the entry at place i takes a file from version i + 1 to the next
-MIGRATIONS: list[Migration] = [_from_1_to_2]
+MIGRATIONS: list[Migration] = [_from_1_to_2, _from_2_to_3]

@@ -56,6 +56,16 @@ def from_saved(kind: type[T], saved: Mapping[str, Any], prefix: str = "", **give
     return kind(**given)
 
 
+def with_prefix(prefix: str, saved: Mapping[str, T]) -> dict[str, T]:
+    return {_join(prefix, name): value for name, value in saved.items()}
+
+
+def under(prefix: str, saved: Mapping[str, T]) -> dict[str, T]:
+    """Undo `with_prefix`, for the entries that have it."""
+    start = f"{prefix}."
+    return {name[len(start) :]: value for name, value in saved.items() if name.startswith(start)}
+
+
 def write_model(path: str | os.PathLike[str], model: ModelFile) -> None:
     """Write `model` atomically. Equal models give equal bytes."""
     tensors = {

@@ -12,7 +12,7 @@ from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.storage import read_model
 
 MODEL_FILE = "model.safetensors"
-_KINDS = ("YCSAE", "MCSL", "YCSL", "LCSClassifier", "NeuralAnticipator")
+_KINDS = ("YCSAE", "MCSL", "YCSL", "LCSClassifier", "LCSRegressor", "NeuralAnticipator")
 
 
 @plain_torch()

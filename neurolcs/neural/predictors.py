@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from neurolcs.neural.bodies.perceptron import Perceptron
-from neurolcs.neural.bodies.ridge import Ridge
 from neurolcs.neural.conditions.ellipsoid import Ellipsoid
 from neurolcs.neural.devices.blocks import in_blocks
 from neurolcs.neural.engine.population import RuleKind
@@ -23,11 +22,6 @@ class Predictor(Engine[Any, Any]):
     def predict(self, x: Tensor) -> Tensor:
         _, share, outputs = self.answer(x)
         return (share[..., None] * outputs).sum(1)
-
-
-class RidgePredictor(Predictor):
-    kind = RuleKind(Ellipsoid, Ridge)
-    automatic: ClassVar[Mapping[str, Any]] = {"n_nodes": 96}
 
 
 class PerceptronPredictor(Predictor):

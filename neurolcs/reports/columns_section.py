@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from neurolcs.data.columns import KINDS, Column
+from neurolcs.data.wording import plain
 from neurolcs.reports.page import Listing, Section
-from neurolcs.reports.text import plain
 
 _MOST_NAMED = 60  # of each kind
 

@@ -5,13 +5,18 @@ from functools import partial
 
 import pandas as pd
 
+from neurolcs.data.wording import number, plain
 from neurolcs.reports.curves import Log, plot_curves, plot_rule_statistic
 from neurolcs.reports.page import THIRD, Listing, Picture, Section
-from neurolcs.reports.text import number, plain
 
 _CURVES = {
-    "Mean squared error, in the model's scaled units": ("error/train", "error/held_out"),
-    "The share of rows that a rule does not match": ("rules/specificity",),
+    "The error in the model's scaled units, or a classifier's log-loss": (
+        "error/train",
+        "error/held_out",
+    ),
+    "Specificity: the rows that a region misses, or the columns that a rule tests": (
+        "rules/specificity",
+    ),
     "New rules since the last point": ("ga/offspring", "ga/covers"),
     "The rules that match a row, and all rules": ("match/set_size", "rules/count"),
     "The layout's loss": ("layout/neighbours", "layout/tethered", "layout/labels"),

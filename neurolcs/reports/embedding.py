@@ -12,8 +12,9 @@ from matplotlib.text import Text
 from numpy.typing import ArrayLike, NDArray
 
 from neurolcs.data.names import counted
+from neurolcs.data.wording import plain
 from neurolcs.estimators.neural.assessment import is_measurement
-from neurolcs.reports.text import LITERAL, plain
+from neurolcs.reports.page import LITERAL
 
 MOST_NAMED, _MOST_CYCLED = 20, 12
 _GREY, _MISSING = (0.75, 0.75, 0.75, 0.6), "#f2a9a0"

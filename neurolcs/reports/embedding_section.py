@@ -40,7 +40,7 @@ def embedding_section(model: "YCSAE", seen: Reconstruction) -> Section:
     elif labels.nunique() > MOST_NAMED and not is_measurement(labels):
         text += f"Of their {labels.nunique():,} labels the {MOST_NAMED} commonest are coloured. "
     if model.supervised:
-        text += "Labels shaped YCSAE's embedding, so training rows flatter it. "
+        text += "Labels shaped YCSAE's embedding. A training row lies where it did when held out. "
     if (n_winners := len(np.unique(seen.winners[shown]))) > MOST_NAMED:
         text += f"The {n_winners:,} winning rules share colours, and the busiest are tagged."
     return Section("Embedding", text, pictures)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from neurolcs.data.names import counted
 from neurolcs.data.selection import LABEL
+from neurolcs.data.wording import cell, number, plain
 from neurolcs.reports.coverage import Floats, spread_of
 from neurolcs.reports.embedding import plot_pictures
 from neurolcs.reports.page import HALF, WHOLE, Listing, Picture, Section, strips_height
 from neurolcs.reports.reconstruction import Reconstruction, largest, plot_errors
-from neurolcs.reports.text import cell, number, plain
 
 if TYPE_CHECKING:
     from neurolcs.estimators.neural.ycsae import YCSAE

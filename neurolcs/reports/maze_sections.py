@@ -6,12 +6,12 @@ import warnings
 from functools import partial
 
 from neurolcs.data.names import counted
+from neurolcs.data.wording import number, plain
 from neurolcs.envs.layouts import COMPASS
 from neurolcs.envs.maze import Maze, Position
 from neurolcs.estimators.world.model import WorldModel
 from neurolcs.reports.maze import plot_maze
 from neurolcs.reports.page import WHOLE, Listing, Picture, Section
-from neurolcs.reports.text import number, plain
 
 _MOST_RULES, _MOST_OUTCOMES, _MOST_BITS = 300, 60, 256
 _SIGHTS = {

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import matplotlib.style
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,6 +16,7 @@ from neurolcs import __version__
 
 SIGNATURE = '<meta name="generator" content="neurolcs report">'  #: in every page's first lines
 THIRD, HALF, WHOLE = 3.5, 5.3, 10.8  #: widths of pictures, in inches
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  #: for a Text of the user's
 _STYLE = {
     "svg.fonttype": "none",  # the browser has fonts for scripts that matplotlib's lack
     "svg.hashsalt": "neurolcs",

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from neurolcs.data.table import Table
 from neurolcs.reports.coverage import Floats
-from neurolcs.reports.text import LITERAL
+from neurolcs.reports.page import LITERAL
 
 _DECADES = 8  # that a histogram spans at most
 _LOWEST = 0.01  # the share of the errors that joins the first bin, so a tiny one adds no decades

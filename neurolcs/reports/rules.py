@@ -10,6 +10,7 @@ from scipy.sparse import issparse
 from neurolcs.data.columns import used
 from neurolcs.data.frames import as_pandas, is_frame, read_frame
 from neurolcs.data.table import Table
+from neurolcs.data.wording import cell, plain
 from neurolcs.neural.inputs.matrix import Matrix
 from neurolcs.reports.coverage import (
     MAIN_RULES,
@@ -19,7 +20,7 @@ from neurolcs.reports.coverage import (
     coverage_of_rules,
 )
 from neurolcs.reports.embedding import plot_pictures
-from neurolcs.reports.text import LITERAL, cell, plain
+from neurolcs.reports.page import LITERAL
 
 if TYPE_CHECKING:
     from neurolcs.estimators.neural.ycsae import YCSAE

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from neurolcs.data.names import counted
+from neurolcs.data.wording import cell, number, plain
 from neurolcs.estimators.neural.assessment import is_measurement
 from neurolcs.reports.coverage import (
     ALL_ROWS,
@@ -21,7 +22,6 @@ from neurolcs.reports.embedding import known_labels
 from neurolcs.reports.page import WHOLE, Listing, Picture, Section, strips_height
 from neurolcs.reports.reconstruction import Reconstruction, largest
 from neurolcs.reports.rules import MOST_COLUMNS, plot_coverage
-from neurolcs.reports.text import cell, number, plain
 
 if TYPE_CHECKING:
     from neurolcs.estimators.neural.ycsae import YCSAE

@@ -1,21 +1,24 @@
 """A run folder in, one HTML page out."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from neurolcs.data.columns import used
 from neurolcs.data.names import counted
+from neurolcs.data.wording import number, plain
+from neurolcs.estimators.neural.supervised import SupervisedModel
 from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.files import replacing
 from neurolcs.reports.columns_section import columns_section
 from neurolcs.reports.common_sections import curves_section, population_section, settings_section
 from neurolcs.reports.embedding_section import embedding_section
 from neurolcs.reports.errors_section import errors_section
+from neurolcs.reports.label_rules_section import label_rules_section
 from neurolcs.reports.page import SIGNATURE, Page
 from neurolcs.reports.reconstruction import Reconstruction
 from neurolcs.reports.rules_section import rules_section
-from neurolcs.reports.text import number, plain
 from neurolcs.runs.applying import options_for
 from neurolcs.runs.folder import SETTINGS_FILE, SUMMARY_FILE
 from neurolcs.runs.measuring import HELD_OUT, label_scores
@@ -64,6 +67,8 @@ def write_report(
         add_world_model(page, saved, data)
     elif data is not None:
         raise ValueError(f"{run} holds a {kind}, whose report takes no --data")
+    elif isinstance(model, SupervisedModel):
+        page.sections += [label_rules_section(rules), columns_section(model.columns_)]
     page.sections += [
         curves_section(saved.log()),
         population_section(rules),
@@ -119,12 +124,13 @@ def _add_autoencoder(
     page.facts = _verdict(saved, seen, has_other_label=bool(label)) | page.facts
     if not saved.finished and seen is not None and is_just_pca(model):
         page.notes.append("The embedding is PCA's until the fit ends and lays it out.")
+    page.sections += [embedding_section(model, seen)] if seen is not None else []
+    for target in range(model.n_targets_):
+        title = f"Rules for target {target}" if model.n_targets_ > 1 else "Rules for the label"
+        with suppress(ValueError):  # it had no labels
+            page.sections.append(label_rules_section(model.describe_label_rules(target), title))
     if seen is not None:
-        page.sections += [
-            embedding_section(model, seen),
-            rules_section(model, seen),
-            errors_section(model, seen),
-        ]
+        page.sections += [rules_section(model, seen), errors_section(model, seen)]
     elif model.niche_models_ is not None:
         page.sections.append(rules_section(model, None))
     page.sections.append(columns_section(model.columns_))

@@ -53,31 +53,66 @@ def test_any_label_type_survives_saving(names, tmp_path):
     )
 
 
-def test_the_match_output_and_fitness_choose_who_answers():
-    model = make().fit(X, Y)
-    votes, matches = model.explain(TEST), model.match(TEST)
-    np.testing.assert_allclose(votes.groupby("row").share.sum(), 1)
-    has_match = matches[:, 1:].any(1)
-    assert (matches[votes.row, votes.rule] | ~has_match[votes.row]).all()
-    assert has_match.mean() > 0.95
-    assert matches[:, 1:].mean() < 0.5
-    assert np.mean(votes.groupby("row").label.first() == model.predict(TEST)) > 0.97
-
-    busiest = votes.groupby("rule").share.sum().idxmax()
-    model._system.rules.error[busiest] *= 1000
-    unfit = model.explain(TEST)
-    assert unfit.share[unfit.rule == busiest].sum() < 0.7 * votes.share[votes.rule == busiest].sum()
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_probabilities_are_calibrated(n_classes):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(12_000, 6))
+    logits = np.c_[rows[:, 0] * rows[:, 1], 2 * (rows[:, 2] > 0), rows[:, 3], 0 * rows[:, 0]]
+    labels = (logits[:, :n_classes] + rng.gumbel(size=(12_000, n_classes))).argmax(1)
+    chances = make().fit(rows[:2000], labels[:2000]).predict_proba(rows[2000:]).ravel()
+    happened = (labels[2000:, None] == np.arange(n_classes)).ravel()
+    gaps = pd.Series(happened - chances).groupby(pd.qcut(chances, 6)).mean()
+    assert np.ptp(chances) > 0.7
+    assert gaps.abs().max() < 0.04
 
 
-def test_partial_fit_learns_classes_that_come_later():
-    """The first call is long enough that the model does not start again on the later ones."""
-    first, labels = make_moons((400, 0), noise=0.15, random_state=1)
-    model = make().partial_fit(first, labels, classes=[0, 1])
-    for rows in np.array_split(np.arange(len(X)), 10):
-        model.partial_fit(X[rows], Y[rows])
-    assert model.score(TEST, Y_TEST) > 0.93
-    with pytest.raises(ValueError, match="first call's classes"):
-        model.partial_fit(X[:2], [0, 2])
+def test_weights_move_the_probabilities_as_copies_would():
+    rng = np.random.default_rng(0)
+    rows, is_rare = rng.normal(size=(1000, 3)), rng.random(1000) < 0.2
+    models = [
+        make(class_weight="balanced").fit(rows, is_rare),
+        make(class_weight={True: 4}).fit(rows, is_rare),
+        make().fit(rows, is_rare, sample_weight=1 + 3 * is_rare),
+    ]
+    assert make().fit(rows, is_rare).predict_proba(rows)[:, 1].mean() == pytest.approx(
+        0.2, abs=0.04
+    )
+    for model in models:
+        assert model.predict_proba(rows)[:, 1].mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "sample_weight", "cause"),
+    [
+        ("even", None, "class_weight must be"),
+        ({2: 1.0}, None, "names 2, which is no class"),
+        ({0: -1}, None, r"class_weight\[0\]"),
+        ({0: 0, 1: 0}, None, "no row with any weight"),
+        (None, -np.ones(len(X)), "Negative values"),
+        (None, np.full(len(X), np.nan), "sample_weight contains NaN"),
+    ],
+)
+def test_bad_weights_are_named(class_weight, sample_weight, cause):
+    with pytest.raises(ValueError, match=cause):
+        make(class_weight=class_weight).fit(X, Y, sample_weight)
+
+
+def test_a_rare_class_survives_the_sample_of_a_long_table(monkeypatch):
+    monkeypatch.setattr("neurolcs.neural.supervised.examples.MOST_ROWS", 4096)
+    rng = np.random.default_rng(0)
+    rows, is_rare = rng.normal(size=(200_000, 6)), rng.random(200_000) < 0.001
+    rows[is_rare, :3] += 3
+    predicted = make().fit(rows[:100_000], is_rare[:100_000]).predict(rows[100_000:])
+    assert predicted[is_rare[100_000:]].mean() > 0.7
+    assert is_rare[100_000:][predicted].mean() > 0.7
+
+
+@pytest.mark.parametrize(("n_classes", "n_each"), [(8, 1), (200, 3)])
+def test_classes_with_very_few_rows(n_classes, n_each):
+    rng = np.random.default_rng(0)
+    centres, labels = rng.normal(size=(n_classes, 20)), np.arange(n_classes).repeat(n_each)
+    train, test = centres[labels] + 0.2 * rng.normal(size=(2, len(labels), 20))
+    assert make().fit(train, labels).score(test, labels) > 0.95
 
 
 def test_a_missing_label_is_refused_and_the_model_kept():

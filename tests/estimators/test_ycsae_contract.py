@@ -237,9 +237,8 @@ def test_batches_keep_their_column_names_and_are_read_once(model):
 
 
 def test_labels_may_be_unknown_or_measurements(model):
-    assert np.array_equal(
-        make(supervised=True).fit_transform(X, [None] * len(X)), model.transform(X)
-    )
+    unlabelled = make(supervised=True).fit_transform(X, [None] * len(X))
+    assert np.array_equal(unlabelled, model.transform(X))
     prices = (X[:, 20] * 1000 + np.arange(len(X))).astype(int)
     points = make(n_components=1, supervised=True).fit_transform(X, prices)
     assert abs(np.corrcoef(points[:, 0], prices)[0, 1]) > 0.7

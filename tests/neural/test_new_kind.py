@@ -8,12 +8,12 @@ from sklearn.datasets import make_moons
 from torch import Tensor
 
 import neurolcs
-from neurolcs import LCSClassifier
+from neurolcs import NeuralAnticipator
 from neurolcs.neural.bodies.base import Body
 from neurolcs.neural.conditions.base import Condition, Matcher
 from neurolcs.neural.engine.niches import GENERAL, Niches
 from neurolcs.neural.engine.population import RuleKind
-from neurolcs.neural.predictors import Predictor, RidgePredictor
+from neurolcs.neural.predictors import PerceptronPredictor, Predictor
 from neurolcs.storage import saved_as
 
 
@@ -79,16 +79,20 @@ class Constant(Body):
 
 
 class BoxPredictor(Predictor):
-    kind, automatic = RuleKind(Box, Constant), RidgePredictor.automatic
+    kind, automatic = RuleKind(Box, Constant), PerceptronPredictor.automatic
 
 
 def test_it_learns_evolves_streams_and_is_saved(tmp_path, monkeypatch):
-    monkeypatch.setattr(LCSClassifier, "_system_class", lambda *_: BoxPredictor)
+    monkeypatch.setattr(NeuralAnticipator, "_system_class", lambda *_: BoxPredictor)
     X, y = make_moons(1500, noise=0.1, random_state=0)
-    model = LCSClassifier(n_rules=150, random_state=0, device="cpu").fit(X[:800], y[:800])
-    model.partial_fit(X[800:1000], y[800:1000]).save(tmp_path / "model")
+    logged = X[:, :1], X[:, 1], X[:, :1] + y[:, None]  # the observation rises in one of the moons
+    first, more, test = (
+        [part[rows] for part in logged] for rows in np.split(range(1500), [800, 1000])
+    )
+    model = NeuralAnticipator(n_rules=150, random_state=0, device="cpu").fit(first)
+    model.partial_fit(*more).save(tmp_path / "model")
     assert {"middle", "reach", "value"} < set(model.rules_)
-    assert model.score(X[1000:], y[1000:]) > 0.95  # a straight line gets 0.88
+    assert -model.score(test) < 0.05  # a straight line gets 0.09
     assert model.describe_rules().mutation_rate.nunique() > 3
     loaded = neurolcs.load(tmp_path / "model")
-    np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    np.testing.assert_array_equal(loaded.predict(*test[:2]), model.predict(*test[:2]))

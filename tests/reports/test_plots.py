@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 
 from neurolcs import YCSAE, reports
 from neurolcs.data.frames import read_frame
+from neurolcs.data.wording import cell, number
 from neurolcs.reports.coverage import coverage_of_rules
-from neurolcs.reports.text import cell, number
 
 RANDOM = np.random.default_rng(0)
 

@@ -1,5 +1,6 @@
 """Whether a model's codes are any good: a label predicted from them, beside PCA's and a guess."""
 
+from collections.abc import Callable
 from typing import Any, TypedDict
 
 import numpy as np
@@ -7,11 +8,13 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from neurolcs.estimators.neural.labels import label_keys
+from neurolcs.estimators.neural.labels import label_keys, target_columns
 from neurolcs.neural.conditions import subspaces
 from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.inputs.matrix import Matrix
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.protocols import Reducer
+from neurolcs.neural.supervised.targets import count_from_the_start
 
 NEIGHBOURS = 15
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8000, 2**22, 20  # more rows are more exact, and slower
@@ -28,33 +31,32 @@ class CodeScores(TypedDict):
 
 def is_measurement(labels: pd.Series) -> bool:
     """Whether `labels` are over 20 different numbers, and do not count classes from 0 or 1."""
-    if labels.dtype.kind not in "iuf" or (count := labels.nunique()) <= _MOST_CLASSES:
+    if labels.dtype.kind not in "iuf" or labels.nunique() <= _MOST_CLASSES:
         return False
-    whole = (labels.dropna() % 1 == 0).all()
-    return not (whole and labels.min() in (0, 1) and labels.max() < 2 * count)
+    values = labels.dropna().unique().astype(float)
+    return bool((values % 1).any()) or not count_from_the_start(values)
 
 
-def assess(system: Reducer, rows: Rows, y: Any) -> CodeScores | None:
-    """Predict a quarter of the labels from their rows' neighbours among the rest.
+def assess(
+    system: Reducer, rows: Rows, y: Any, embed: Callable[[Matrix], NDArray[Any]] | None
+) -> CodeScores | None:
+    """Predict a quarter of the first target's labels from their rows' neighbours among the rest.
 
-    If labels shaped the layout, it is made again without that quarter's. None if there are too few.
+    `embed` is None if the embedding is just PCA. The result is None if there are too few labels.
     """
-    keys = label_keys(y, len(rows))
+    keys = label_keys(y, len(rows))[:, 0]
     draws = Draws(system.draws.seed, torch.device("cpu"))
     order = rows.without_repeats(draws.permutation(len(rows)).to(rows.device)).cpu()
     order = order[~np.isnan(keys[order.numpy()])][: min(_MOST_ROWS, _MOST_CELLS // rows.n_columns)]
     if len(order) < _FEWEST_ROWS:
         return None
     x, labels, held = rows.take(order.to(rows.device)), keys[order.numpy()], len(order) // 4
-    if rows.targets is not None:
-        hidden = keys.copy()
-        twins = np.arange(len(rows)) if rows.first_copy is None else rows.first_copy
-        hidden[np.isin(twins, order[:held].numpy())] = np.nan
-        system = system.realigned(rows.labelled(hidden))
     filled = x.nan_to_num(0.0).cpu()
     n_axes = min(system.settings.n_components, x.shape[1])
     axes = subspaces.pca(filled[held:], n_axes, draws)[0].axes[0]
-    measured = is_measurement(pd.Series(np.asarray(y, dtype=object).ravel()).infer_objects())
+    measured = is_measurement(
+        pd.Series(np.asarray(target_columns(y)[0], dtype=object)).infer_objects()
+    )
     truth, known = labels[:held], labels[held:]
 
     def score(votes: NDArray[Any]) -> float:
@@ -67,11 +69,11 @@ def assess(system: Reducer, rows: Rows, y: Any) -> CodeScores | None:
         points, count = points - points.mean(0), min(NEIGHBOURS, max(1, len(known) // 20))
         return score(known[subspaces.nearest_rows(points[:held], points[held:], count).numpy()])
 
-    codes = score_of(system.embed(x).cpu())
+    pca = score_of(filled @ axes.T)
     return CodeScores(
         metric="R²" if measured else "accuracy",
-        codes=codes,
-        pca=codes if system.layout == "pca" else score_of(filled @ axes.T),
+        codes=score_of(torch.from_numpy(embed(rows.matrix.take(order.numpy())))) if embed else pca,
+        pca=pca,
         guess=score(known[None]),
         n_rows=held,
     )

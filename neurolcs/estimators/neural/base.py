@@ -1,8 +1,7 @@
-"""What the neural estimators share: columns, the course of a fit or a stream, and saving."""
+"""What the estimators on the neural engine share: the course of a fit or a stream, and saving."""
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -13,17 +12,16 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from neurolcs.data.columns import Column
-from neurolcs.data.frames import Kinds, read_frames
-from neurolcs.estimators.base import Callback, Model, Progress
-from neurolcs.estimators.neural.early import STEADY_ROWS, EarlyRows
+from neurolcs.estimators.base import Callback, Progress
+from neurolcs.estimators.neural.early import EarlyRows
 from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.journal import Journal
 from neurolcs.estimators.neural.parameters import check_ranges, learner_settings
-from neurolcs.estimators.neural.streams import unstream
+from neurolcs.estimators.neural.table_model import TableModel
 from neurolcs.neural.devices import distributed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix, gather
@@ -37,19 +35,14 @@ _FIXED_BY_FIT = ("n_components", "n_rules", "n_nodes", "target_error")
 S = TypeVar("S", bound=System)
 
 
-class NeuralModel(Model, Generic[S]):
+class NeuralModel(TableModel, Generic[S]):
     """Subclasses give the private methods that follow `check_parameters`."""
 
-    column_kinds: Kinds
     _system: S  #: learns from scaled rows and answers for them
     _algorithm: str  #: the name under which `_system_class` finds its class
-    _header: Header
-    _scaling: Scaling
     _checksum: int | None = None  #: of the data of a fit that may be saved midway
-    _early: EarlyRows | None = None
 
     def check_parameters(self, n_features: int) -> Settings:
-        """Raise a ValueError that names the first bad parameter, for a table this wide."""
         resolve_device(self.device)
         check_ranges(parameters := self._learner_parameters())
         return learner_settings(parameters, self._system_class(self._chosen_algorithm()))
@@ -67,9 +60,6 @@ class NeuralModel(Model, Generic[S]):
     def _learner_parameters(self) -> dict[str, Any]:
         return self.settings()
 
-    def _kinds(self) -> Kinds:
-        return self.column_kinds
-
     def _chosen_algorithm(self) -> str:
         return "default"
 
@@ -83,23 +73,11 @@ class NeuralModel(Model, Generic[S]):
     def _as_rows(self, matrix: Matrix, targets: Any, device: torch.device) -> Rows:
         return Rows(matrix, self._scaling, device, targets)
 
+    def _conclude(self, rows: Rows, y: Any, observer: Observer, *, stream: bool) -> None:
+        """Learn whatever else there is, once the system has learnt from `rows`."""
+
     def _log_rows(self, rows: Rows, y: Any, final: bool) -> None:
         """Log whatever needs rows to show."""
-
-    @property
-    def n_features_in_(self) -> int:
-        return len(self._header.titles)
-
-    @property
-    def feature_names_in_(self) -> NDArray[Any]:
-        if not self._header.is_named:
-            raise AttributeError("the columns that this model was fitted on had no names")
-        return np.array(self._header.titles, dtype=object)
-
-    @property
-    def columns_(self) -> list[Column]:
-        """Every column of the fit's table. `read_table` takes them as `features`."""
-        return list(self._header.columns)
 
     @property
     def scaling_(self) -> Scaling:
@@ -113,18 +91,6 @@ class NeuralModel(Model, Generic[S]):
     @property
     def n_steps_(self) -> int:
         return int(self._system.steps)
-
-    @property
-    def scale_mode_(self) -> str:
-        return self._scaling.mode
-
-    @property
-    def offset_(self) -> NDArray[np.float64]:
-        return self._scaling.offset.numpy().copy()
-
-    @property
-    def unit_(self) -> NDArray[np.float64]:
-        return self._scaling.unit.numpy().copy()
 
     @property
     def validation_error_(self) -> float:
@@ -168,6 +134,7 @@ class NeuralModel(Model, Generic[S]):
         journal, first = self._journal(rows, y), self.n_steps_ == 0
         for _ in self._system.learn(rows):
             journal.record_stream()
+        self._conclude(rows, y, Observer(), stream=True)
         journal.close(final=first and self._early is None)
         return self
 
@@ -181,11 +148,6 @@ class NeuralModel(Model, Generic[S]):
         check_is_fitted(self)
         return self._system.held_out_rows(n_rows).cpu().numpy()
 
-    def describe_columns(self) -> pd.DataFrame:
-        """One row for each column of the fit's table: its kind, and a detail or a reason."""
-        check_is_fitted(self)
-        return self._header.describe()
-
     @plain_torch()
     def describe_rules(self) -> pd.DataFrame:
         """One row for each rule, indexed by its number. docs/api.md lists the columns."""
@@ -193,37 +155,6 @@ class NeuralModel(Model, Generic[S]):
         columns = {name: column.cpu().numpy() for name, column in self._system.describe().items()}
         numbers = pd.Index(self._system.living().cpu().numpy(), name="rule")
         return pd.DataFrame(columns, numbers, copy=True)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_system")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-    @contextmanager
-    def _unchanged_on_error(self) -> Iterator[None]:
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    def _unstream(self, X: Any, y: Any = None, *, afresh: bool = False) -> tuple[Any, Any]:
-        columns = None if afresh or not self.__sklearn_is_fitted__() else self._header.columns
-        return unstream(X, y, partial(read_frames, columns=columns, kinds=self.column_kinds))
-
-    def _judge(self, X: Any) -> Matrix:
-        """Take on the columns of a new table."""
-        self._header, matrix = Header.judge(X, self._kinds())
-        self.check_parameters(matrix.n_columns)
-        return matrix
-
-    def _read(self, X: Any) -> Matrix:
-        check_is_fitted(self)
-        return self._header.read(self, self._unstream(X)[0])
 
     def _begin(self, matrix: Matrix, targets: Any, *, stream: bool) -> Rows:
         """Start a new model on `matrix`."""
@@ -269,8 +200,8 @@ class NeuralModel(Model, Generic[S]):
             matrix = self._judge(X)
             targets = self._targets(y, matrix)
             rows = self._begin(matrix, targets, stream=True)
-            if matrix.n_rows < STEADY_ROWS and self._system.covers_first_rows:
-                self._early = EarlyRows.of(self._header.as_given(self, X, matrix), targets)
+            if self._system.covers_first_rows and (early := self._early_rows(X, matrix, targets)):
+                self._early = early
                 self._system.expect_more()
             return rows
         matrix = self._read(X)
@@ -281,15 +212,11 @@ class NeuralModel(Model, Generic[S]):
         if any(changes.values()):
             name = max(changes, key=changes.__getitem__)
             raise ValueError(f"{name} can't change between calls; use fit to start again")
-        if self._early is not None:
-            self._early = early = self._early.extended(
-                self._header.as_given(self, X, matrix), targets
-            )
-            if early.calls_for_restart():
-                rows = self._begin(self._judge(early.rows), early.targets, stream=True)
-                self._early = early.restarted()
-                self._system.expect_more()
-                return rows
+        if early := self._restart_with(X, matrix, targets):
+            rows = self._begin(self._judge(early.rows), early.targets, stream=True)
+            self._early = early.restarted()
+            self._system.expect_more()
+            return rows
         rows = self._rows(matrix, targets, widen=True)
         self._system.configure(settings)
         return rows
@@ -302,6 +229,7 @@ class NeuralModel(Model, Generic[S]):
             if callback is not None:
                 callback(Progress(self.n_steps_, fraction, metrics))
         self._checksum = None
+        self._conclude(rows, y, journal, stream=False)
         journal.close(final=True)
         return self
 
@@ -319,8 +247,7 @@ class NeuralModel(Model, Generic[S]):
 
     def _inputs(self, matrix: Matrix, block: Tensor, **options: bool) -> Tensor:
         """`block` scaled, on the device: in float32 for float32 input, and otherwise float64."""
-        dtype = torch.float32 if matrix.data.dtype == np.float32 else torch.float64
-        return self._scaling.apply(block, **options).to(self._system.draws.device, dtype)
+        return self._scaling.apply(block, **options).to(self._system.draws.device, matrix.dtype)
 
     def _batches(self, matrix: Matrix) -> Iterator[Tensor]:
         return (self._inputs(matrix, block) for block in self._blocks(matrix))

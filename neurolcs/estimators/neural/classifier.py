@@ -1,5 +1,6 @@
-"""LCSClassifier, the classifying system that an autoencoder's codes can feed."""
+"""LCSClassifier: readable rules for the classes of a table's rows, or of an autoencoder's codes."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,53 +12,101 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite
 from torch import Tensor
 
-from neurolcs.estimators.base import Callback
+from neurolcs.data.frames import Kinds
+from neurolcs.estimators.base import LogDir, RandomState
+from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.neural.labels import plain_labels
-from neurolcs.estimators.neural.predictive import PredictiveModel
-from neurolcs.neural.devices.torch_state import plain_torch
-from neurolcs.neural.embedding.alignment import MOST_CLASSES
-from neurolcs.neural.inputs.matrix import Matrix
-from neurolcs.neural.predictors import Predictor, RidgePredictor
-from neurolcs.resources import require_memory
+from neurolcs.estimators.neural.parameters import COMMITTEE
+from neurolcs.estimators.neural.rule_tables import RuleTables
+from neurolcs.estimators.neural.supervised import SupervisedModel
+from neurolcs.neural.inputs.matrix import Floats
+from neurolcs.neural.supervised.examples import Labelled
+from neurolcs.neural.supervised.targets import MOST_CLASSES, Target
 
 
-class LCSClassifier(ClassifierMixin, PredictiveModel):
-    """A population of gated networks that vote on a row's class.
+class LCSClassifier(ClassifierMixin, SupervisedModel):
+    """Readable rules that add up to calibrated probabilities of a row's class.
 
-    The rules that match a row vote in proportion to their fitness and a power of their match
-    output. `PredictiveModel` lists the parameters.
+    Parameters
+    ----------
+    class_weight : dict or "balanced", optional
+        A weight for the rows of each class. The probabilities are then those of a table in which
+        the classes are as common as their weights make them.
+
+    `SupervisedModel` lists the other parameters.
 
     Attributes
     ----------
     classes_ : (C,) array
+    feature_importances_ : (I,) array
+    validation_error_ : float
+        The mean squared error of the probabilities on held-out rows.
     """
 
     classes_: NDArray[Any]
 
-    @plain_torch()
-    def fit(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
-        """Learn the labels `y`, (n,), of any one type, from `X`, (n, I)."""
-        X, y = self._unstream(X, y, afresh=True)
-        with self._unchanged_on_error():
-            y = _labels(y)
-            self.classes_ = np.unique(y)
-            rows = self._open_fit(X, y)
-        return self._train(rows, y, callback)
+    def __init__(
+        self,
+        *,
+        class_weight: Mapping[Any, float] | str | None = None,
+        n_rules: int | str = "auto",
+        n_nodes: int | str = "auto",
+        scale: str = "auto",
+        column_kinds: Kinds = None,
+        evolve: bool = True,
+        batch_size: int | str = "auto",
+        max_steps: int | None = None,
+        validation_fraction: float = COMMITTEE.validation_fraction,
+        tolerance: float = COMMITTEE.tolerance,
+        patience: int = COMMITTEE.patience,
+        ga_threshold: float = COMMITTEE.ga_threshold,
+        mutation_rate: float = COMMITTEE.mutation_rate,
+        mutation_size: float = COMMITTEE.mutation_size,
+        fitness_exponent: float = COMMITTEE.fitness_exponent,
+        device: str | torch.device = "auto",
+        random_state: RandomState = None,
+        log_dir: LogDir = None,
+    ) -> None:
+        self.class_weight = class_weight
+        super().__init__(
+            n_rules=n_rules,
+            n_nodes=n_nodes,
+            scale=scale,
+            column_kinds=column_kinds,
+            evolve=evolve,
+            batch_size=batch_size,
+            max_steps=max_steps,
+            validation_fraction=validation_fraction,
+            tolerance=tolerance,
+            patience=patience,
+            ga_threshold=ga_threshold,
+            mutation_rate=mutation_rate,
+            mutation_size=mutation_size,
+            fitness_exponent=fitness_exponent,
+            device=device,
+            random_state=random_state,
+            log_dir=log_dir,
+        )
 
-    def partial_fit(self, X: Any, y: Any = None, classes: Any = None) -> Self:
-        """Learn from each row once. `classes` lists them all, unless the first call shows them."""
+    def partial_fit(
+        self, X: Any, y: Any = None, classes: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from more rows. `classes` lists them all, unless the first call shows them.
+
+        docs/prediction.md says what a stream remembers.
+        """
         X, y = self._unstream(X, y)
         with self._unchanged_on_error():
-            y = _labels(y)
             if not self.__sklearn_is_fitted__():
-                self.classes_ = np.unique(y if classes is None else _labels(classes))
+                self._take_on(y if classes is None else classes)
             elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError("classes differs from the classes of the first call")
-            return super().partial_fit(X, y)
+            self._learn(X, y, sample_weight)
+        return self
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
-        """(n, C): the vote for each of `classes_`."""
-        return self._map(self._read(X), lambda x: _probabilities(self._system.predict(x)))
+        """(n, C): the probability of each of `classes_`."""
+        return self._predictions(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
         best = self.predict_proba(X).argmax(1)
@@ -68,36 +117,47 @@ class LCSClassifier(ClassifierMixin, PredictiveModel):
         X, y = self._unstream(X, y)
         return float(super().score(X, _labels(y), sample_weight))
 
-    @plain_torch()
-    def explain(self, X: Any) -> pd.DataFrame:
-        """Which rules decided each row: their shares of its vote, and the class each chose."""
-        answers = [self._system.answer(x) for x in self._batches(self._read(X))]
-        parts = [(rule, share, outputs.argmax(2)) for rule, share, outputs in answers]
-        rule, share, chosen = (
-            torch.cat(column).cpu().numpy() for column in zip(*parts, strict=True)
-        )
-        row, place = np.nonzero(share)
-        votes = {"rule": rule[row, place], "share": share[row, place]}
-        frame = pd.DataFrame({"row": row, **votes, "label": self.classes_[chosen[row, place]]})
-        return frame.sort_values(["row", "share"], ascending=[True, False], ignore_index=True)
-
-    def _system_class(self, algorithm: str) -> type[Predictor]:
-        return RidgePredictor
-
-    def _allows_gaps(self, system: type[Predictor]) -> bool:
-        return True
-
-    def _targets(self, y: Any, matrix: Matrix) -> NDArray[np.float32]:
-        y, count = _labels(y), len(self.classes_)
-        if len(y) != matrix.n_rows:
-            raise ValueError(f"y has {len(y):,} labels, but X has {matrix.n_rows:,} rows")
-        if count > MOST_CLASSES:
+    def _take_on(self, y: Any) -> None:
+        self.classes_ = np.unique(_labels(y))
+        if (count := len(self.classes_)) > MOST_CLASSES:
             raise ValueError(f"y has {count:,} classes, and the limit is {MOST_CLASSES:,}")
-        index = pd.Index(self.classes_).get_indexer(pd.Index(y))
+
+    def _target(self) -> Target:
+        return Target(1, np.arange(len(self.classes_), dtype=float))
+
+    def _values(self, y: Any) -> Floats:
+        index = pd.Index(self.classes_).get_indexer(pd.Index(y := _labels(y)))
         if (index < 0).any():
             raise ValueError(f"y holds {y[index < 0][0]!r}: name it in the first call's classes")
-        require_memory(8 * len(y) * count, "y", "use partial_fit", torch.device("cpu"))
-        return np.eye(count, dtype=np.float32)[index]
+        return index[:, None].astype(float)
+
+    def _weigh(self, rows: Labelled) -> Labelled:
+        places = rows.y[:, 0].astype(int)
+        if isinstance(self.class_weight, Mapping):
+            weight = rows.weight * self._weights_given(self.class_weight)[places]
+        else:
+            check_choice("class_weight", self.class_weight, (None, "balanced"))
+            totals = np.bincount(places, rows.weight).clip(min=1e-300)
+            weight = rows.weight / totals[places] if self.class_weight else rows.weight
+        if not weight.any():
+            raise ValueError("class_weight leaves no row with any weight")
+        return Labelled(rows.matrix, rows.y, weight)
+
+    def _weights_given(self, given: Mapping[Any, float]) -> Floats:
+        """A model file has the labels as text, so either form names a class."""
+        labels, weights = list(self.classes_), np.ones(len(self.classes_))
+        places = {str(label): j for j, label in enumerate(labels)}
+        places |= {label: j for j, label in enumerate(labels)}
+        for label, weight in given.items():
+            check_number(f"class_weight[{label!r}]", weight, 0)
+            weights[places.get(label, slice(0))] = weight
+        strays = [label for label in given if label not in places]
+        if strays and len(given) - len(strays) < len(labels):
+            raise ValueError(f"class_weight names {strays[0]!r}, which is no class of y")
+        return weights
+
+    def _tables(self) -> RuleTables:
+        return RuleTables(self._stream, self._header.features, self.classes_)
 
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
@@ -126,9 +186,3 @@ def _labels(y: Any) -> NDArray[Any]:
     elif labels.dtype == object and len(set(map(type, labels))) > 1:
         raise ValueError("y mixes labels of several types")
     return labels
-
-
-def _probabilities(votes: Tensor) -> Tensor:
-    """Least-squares votes can stray outside [0, 1]."""
-    votes = votes.clamp_min(0) + 1e-6
-    return votes / votes.sum(1, keepdim=True)

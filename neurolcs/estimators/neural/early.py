@@ -29,7 +29,11 @@ class EarlyRows:
 
     def extended(self, rows: Any, targets: NDArray[Any] | None) -> Self:
         if targets is not None:
-            earlier = np.full(len(self.rows), np.nan) if self.targets is None else self.targets
+            earlier = self.targets
+            if earlier is None:
+                earlier = np.full((len(self.rows), targets.shape[1]), np.nan)
+            elif earlier.shape[1] != targets.shape[1]:
+                raise ValueError(f"y has {targets.shape[1]} columns, but it had {earlier.shape[1]}")
             targets = np.concatenate([earlier, targets])
         if isinstance(rows, pd.DataFrame):
             rows = pd.concat([self.rows, rows], ignore_index=True)

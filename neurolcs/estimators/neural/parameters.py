@@ -1,5 +1,6 @@
 """Checking a neural estimator's parameters, and turning them into a learner's settings."""
 
+from dataclasses import replace
 from typing import Any
 
 from neurolcs.estimators.checks import check_each
@@ -7,9 +8,24 @@ from neurolcs.neural.embedding.autoencoder import Autoencoder
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.paper.autoencoder import PaperAutoencoder
 from neurolcs.neural.protocols import Reducer, System
+from neurolcs.neural.supervised.regions import MOST_AXES
 
 MOST_RULES, MOST_HIDDEN = 1_000_000, 4096
 REDUCERS: dict[str, type[Reducer]] = {"default": Autoencoder, "paper": PaperAutoencoder}
+#: the defaults of the rules that learn from labels
+COMMITTEE = Settings(
+    n_components=MOST_AXES,
+    n_rules=None,
+    n_nodes=96,
+    evolve=True,
+    validation_fraction=0.25,
+    tolerance=0.005,
+    patience=2,
+    ga_threshold=25,
+    mutation_rate=0.3,
+    mutation_size=0.1,
+    fitness_exponent=1.0,
+)
 _AUTO = ["auto"]
 _RANGES: dict[str, dict[str, Any]] = {
     "n_components": {"low": 1, "high": MOST_HIDDEN, "integer": True},
@@ -52,3 +68,8 @@ def learner_settings(parameters: dict[str, Any], system: type[System]) -> Settin
         if name in Settings.__dataclass_fields__
     }
     return Settings(**values)
+
+
+def committee_settings(parameters: dict[str, Any]) -> Settings:
+    given = {name: value for name, value in parameters.items() if value != "auto"}
+    return replace(COMMITTEE, **{name: given[name] for name in given.keys() & vars(COMMITTEE)})

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
@@ -20,16 +21,20 @@ from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.neural import codes
 from neurolcs.estimators.neural.assessment import CodeScores, assess
 from neurolcs.estimators.neural.base import NeuralModel
+from neurolcs.estimators.neural.guidance import Guidance, means_for
 from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
 from neurolcs.estimators.neural.streams import as_array
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.embedding.layout import LayoutName
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.matrix import Matrix, gather
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.paper.autoencoder import PUBLISHED
 from neurolcs.neural.protocols import NicheModels, Reducer
+from neurolcs.neural.supervised.label_layout import Maps
+from neurolcs.storage import under, with_prefix
 from neurolcs.tracking.neural_log import log_pictures, log_projector
 
 _PROJECTOR_ROWS, _PICTURE_ROWS = 1000, 12
@@ -54,7 +59,8 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     output : {"embedding", "niches"}
         What `transform` gives: H dense columns, or the sparse niche code.
     supervised : bool
-        Let `y` shape the embedding. Otherwise `y` is only used to score and label the log.
+        Build the embedding from rules that predict `y`: classes, measurements, or a column for
+        each of several targets. Otherwise `y` is only used to score and label the log.
     evolve : bool
         False switches the GA off. Covering then grows the population.
     target_error : float, optional
@@ -105,6 +111,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     """
 
     _code_scores: CodeScores | None = None
+    _guidance: Guidance | None = None
 
     def __init__(
         self,
@@ -172,12 +179,18 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     @property
     def layout_(self) -> LayoutName:
-        return self._system.layout
+        return "labels" if self._label_maps else self._system.layout
 
     @property
     def code_scores_(self) -> CodeScores | None:
         check_is_fitted(self)
         return self._code_scores
+
+    @property
+    def n_targets_(self) -> int:
+        """The columns of `y` that its embedding was built from."""
+        check_is_fitted(self)
+        return len(self._guidance.names) if self._guidance else 0
 
     @property
     def n_general_(self) -> int:
@@ -200,7 +213,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         check_choice("output", self.output, ("embedding", "niches"))
         if self.output == "niches":
             return codes.niche_matrix(self._system, self._batches(matrix))
-        return self._map(matrix, lambda x: self._widen(self._system.embed(x)))
+        return self._embed(matrix)
 
     def inverse_transform(self, X: Any) -> Any:
         """(n, I) rows from what `transform` gave: a DataFrame if they have categories or dates."""
@@ -208,7 +221,8 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         if self.output == "niches":
             return self.decode(*codes.strongest_rule(self._system, X))
         points = codes.check_codes("X", X, self._system.settings.n_components)
-        return self._header.restore(self._unscale(self._system.invert, points))
+        invert = self._label_maps.invert if self._label_maps else self._system.invert
+        return self._header.restore(self._unscale(invert, points))
 
     def encode(self, X: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """(n,) the matching rule that reconstructs each row best, and (n, H) its hidden layer."""
@@ -237,8 +251,11 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         """Lay the embedding out afresh on `X`, as after a long stream. The rules don't change."""
         X, y = self._unstream(X, y)
         matrix = self._read(X)
-        self._system = self._system.realigned(self._rows(matrix, self._targets(y, matrix)))
-        self._early = self._code_scores = None
+        with self._unchanged_on_error():
+            rows = self._rows(matrix, self._targets(y, matrix))
+            self._system = self._system.realigned(rows)
+            self._early = self._code_scores = self._guidance = None
+            self._conclude(rows, y, Observer(), stream=False)
         return self
 
     @plain_torch()
@@ -296,13 +313,19 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         """
         X, y = self._unstream(X, y)
         matrix = self._read(X)
-        if y is None or not (
-            scores := assess(
-                self._system, self._rows(matrix, self._targets(y, matrix)), as_array(y)
-            )
-        ):
+        if y is None or not (scores := self._assess(self._rows(matrix, None), y)):
             raise ValueError("score_codes needs at least 20 different rows with a label in y")
         return scores
+
+    def describe_label_rules(self, target: int = 0) -> pd.DataFrame:
+        """The rules behind a supervised embedding, as `LCSClassifier.describe_rules` gives them.
+
+        `target` is the place of a column of `y`.
+        """
+        check_is_fitted(self)
+        if self._guidance is None:
+            raise ValueError("this model has no rules for labels: fit it with supervised=True")
+        return self._guidance.tables(target, self._header.features).describe()
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """ycsae0, ycsae1, ...; or for the niche code, rule0_node0, ..., rule0, rule1_node0, ..."""
@@ -354,7 +377,42 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     def _targets(self, y: Any, matrix: Matrix) -> NDArray[Any] | None:
         return label_keys(y, matrix.n_rows) if self.supervised else None
 
+    def _as_rows(self, matrix: Matrix, targets: Any, device: torch.device) -> Rows:
+        rows = super()._as_rows(matrix, None, device)
+        rows.labels = None if targets is None or np.isnan(targets).all() else targets
+        return rows
+
+    def _conclude(self, rows: Rows, y: Any, observer: Observer, *, stream: bool) -> None:
+        if rows.labels is not None and self._system.layout != "labels":  # as an old file's may be
+            means = means_for(self._system, self.scale, self._completed, observer)
+            self._guidance = (self._guidance or Guidance()).after(rows, y, means, stream=stream)
+
+    @property
+    def _label_maps(self) -> Maps | None:
+        return self._guidance.layout.maps if self._guidance and self._guidance.layout else None
+
+    def _completed(self, values: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """(B, D) float64 on the CPU: the inputs for the numeric forms `values`, with no gaps."""
+        x = self._scaling.apply(values.clone()).to(self._system.draws.device, dtype)
+        return self._system.complete(x).cpu().double()
+
+    def _embed(self, matrix: Matrix) -> NDArray[Any]:
+        maps, layout = self._label_maps, self._guidance.layout if self._guidance else None
+        if maps is None or layout is None:
+            return self._map(matrix, lambda x: self._widen(self._system.embed(x)))
+
+        def points(values: Tensor) -> NDArray[Any]:
+            parts = layout.columns(values, matrix.dtype), self._completed(values, matrix.dtype)
+            return self._widen(maps.embed(*parts)).to(matrix.dtype).numpy()
+
+        return gather(map(points, matrix.tensors()), matrix.n_rows)
+
+    def _assess(self, rows: Rows, y: Any) -> CodeScores | None:
+        return assess(self._system, rows, y, None if self.layout_ == "pca" else self._embed)
+
     def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
+        names = self._guidance.names if self._guidance and self._early else []
+        self._guidance = Guidance(None, names) if names and targets is not None else None
         self._code_scores, n_inputs = None, self._scaling.n_inputs
         if self.n_components > n_inputs and self._early is None:
             unit = "feature" if n_inputs == matrix.n_columns else "one-hot or numeric feature"
@@ -395,11 +453,12 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         x = rows.take(torch.from_numpy(index).to(rows.device))
         best = self._system.best(x)
         if final:
-            labels, points = np.asarray(as_array(y), dtype=object), self._system.embed(x)
+            points = torch.from_numpy(self._embed(rows.matrix.take(index)))
+            labels = np.asarray(as_array(y), dtype=object)
             known = labels[index].tolist() if labels.shape[:1] == (len(rows),) else None
             log_projector(self._tracker, self.n_steps_, points, best.rule[:, 0], known)
             with suppress(ValueError):  # a `y` that is no label is no reason to lose the fit
-                self._code_scores = assess(self._system, rows, as_array(y)) if known else None
+                self._code_scores = self._assess(rows, y) if known else None
             if scores := self._code_scores:
                 figures = {"ycsae": scores["codes"], "pca": scores["pca"], "guess": scores["guess"]}
                 self._tracker.scalars(
@@ -414,8 +473,12 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
-        return state | {"code_scores": self._code_scores}, tensors
+        guidance, own = self._guidance.export() if self._guidance else (None, {})
+        state |= {"code_scores": self._code_scores, "labels": guidance}
+        return state, tensors | with_prefix("labels", own)
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super()._restore(state, tensors)
-        self._code_scores = state["code_scores"]
+        self._code_scores, own = state["code_scores"], under("labels", tensors)
+        device = self._system.draws.device
+        self._guidance = state["labels"] and Guidance.restore(state["labels"], own, device)

@@ -35,7 +35,7 @@ class Review(NamedTuple):
 class Body(RuleTensors, ABC):
     """The bodies of N rules. A method's `rules` are the rules that they belong to.
 
-    `appraise`, `learn`, `vary`, `upkeep`, `prune` and `conclude` run inside a training step, so
+    `appraise`, `learn`, `vary`, `upkeep` and `prune` run inside a training step, so
     they work in place, with fixed shapes.
     """
 
@@ -99,7 +99,7 @@ class Body(RuleTensors, ABC):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Who answers for each row: rules, (B, K), their shares, and their outputs, (B, K, O)."""
         niches = matcher.rank(x, self.niche)
-        return niches.rule, _votes(rules, niches, settings), self.forward(rules, niches, x)
+        return niches.rule, votes(rules, niches, settings), self.forward(rules, niches, x)
 
     def test(self, rules: AnyRules, batch: Batch, settings: Settings) -> Tensor:
         """(B,): each row's squared error. Nothing changes."""
@@ -115,7 +115,7 @@ class Body(RuleTensors, ABC):
         misses = self.forward(rules, lesson.learners, lesson.x) - lesson.batch.targets[:, None]
         lesson.learners.error = misses.square().sum(2).clamp(TINY, _WORST_ERROR)
         count = lesson.weight.shape[1] - 1
-        shares = _votes(rules, lesson.ranked.first(max(1, count)), context.settings)
+        shares = votes(rules, lesson.ranked.first(max(1, count)), context.settings)
         joint = (misses[:, : shares.shape[1]] * shares[..., None]).sum(1)
         error = joint.square().sum(1, keepdim=True).clamp(TINY, _WORST_ERROR)
         lesson.ranked.error[:, :1] = error  # which decides where the GA runs
@@ -136,9 +136,6 @@ class Body(RuleTensors, ABC):
     def forget(self) -> None:
         """These bodies are copies for covering rules: drop what held only for their own rows."""
 
-    def conclude(self) -> None:
-        """Whatever must follow a step's changes to the rules."""
-
     def settle(self, rules: AnyRules, x: Tensor, weights: Tensor | None, context: Context) -> None:
         """End a fit, given a sample `x` of its rows."""
 
@@ -155,7 +152,7 @@ def vary_size(size: Tensor, rate: Tensor, context: Context) -> Tensor:
     return operators.mutate(size.float(), rate, limit / 4, uniform).round().long().clamp(1, limit)
 
 
-def _votes(rules: AnyRules, niches: Niches, settings: Settings) -> Tensor:
+def votes(rules: AnyRules, niches: Niches, settings: Settings) -> Tensor:
     """(B, K) shares: a power of the match output, times fitness, among the rules that match."""
     error = rules.error[niches.rule].to(niches.cost.dtype) + 0.1 * rules.error.mean() + TINY
     score = -_VOTE_SHARPNESS * niches.cost - settings.fitness_exponent * error.log()

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 _FEWEST_INPUTS, _FEWEST_ROWS = 48, 32  # for which converting to oneDNN's layout pays
+_FEWEST_PRODUCTS = 2**21  # of numbers, for which it pays if the weights are used only once
 
 
 class Product:
@@ -30,3 +31,10 @@ class Product:
     def _for_onednn(self) -> tuple[Tensor, Tensor | None]:
         bias = None if self.bias is None else self.bias.to_mkldnn()
         return self.weights.contiguous().to_mkldnn(), bias
+
+
+def inner_products(left: Tensor, right: Tensor) -> Tensor:
+    """(G, A, B) from (G, A, n) and (G, B, n), for a few groups of long rows."""
+    if not left.is_cpu or left[0].numel() * right.shape[1] < _FEWEST_PRODUCTS:
+        return left @ right.mT
+    return torch.stack([Product(b).apply(a) for a, b in zip(left, right, strict=True)])

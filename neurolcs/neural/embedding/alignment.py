@@ -14,12 +14,9 @@ from neurolcs.neural.engine.observer import Observer
 
 CLOSEST = 4  #: a row is drawn to all its neighbours at first, and to this many at last
 REPULSION = 2.6  #: more spreads clusters out, and less packs them
-LABEL_WEIGHT = 40.0  #: more separates classes further, and keeps less of the rest
 TETHER_SLACK = 0.1  #: what a tethered layout may add to any column's error: more bends further
 _ROWS_FOR_SLACK = 8000  # with fewer, more of a bend is noise, and the slack shrinks in step
-MOST_CLASSES = 2000
 _WATCHED = 128  # rows that the logged losses are measured on
-_BINS = 10  # a continuous label counts as this many classes
 
 
 @dataclass
@@ -27,7 +24,6 @@ class Goals:
     """What the embedding of B sample rows should do. Each part is optional."""
 
     neighbours: Tensor | None = None  #: (B, M) keep these near, and the other rows away
-    labels: Tensor | None = None  #: (B,) int64 classes to separate, -1 where unknown
     places: Tensor | None = None  #: (B, H) stay at these
     hold: Tensor | None = None  #: (B, 1) how firmly to stay
     tether: "Tether | None" = None  #: or stay as firmly as this asks
@@ -64,20 +60,6 @@ def by_column(values: Tensor, owners: Tensor) -> Tensor:
     return Pairs(owners[:, None], int(owners.max()) + 1).total(values[:, None])
 
 
-def class_indices(keys: Tensor | None) -> Tensor | None:
-    """(B,) classes from 0 and -1 for NaN, or None if none is known. Measurements are binned."""
-    if keys is None or keys.isnan().all():
-        return None
-    known = keys[~keys.isnan()]
-    edges = known.unique()
-    many = len(edges) > min(MOST_CLASSES, max(100, len(known) // 3))
-    if len(edges) > _BINS and (many or bool((edges % 1 > 0).any())):
-        edges = known.sort().values[
-            torch.arange(1, _BINS, device=keys.device) * len(known) // _BINS
-        ]
-    return torch.where(keys.isnan(), -1, torch.searchsorted(edges, keys.nan_to_num(0.0)))
-
-
 def align(
     maps: Tensor, step_size: Tensor, code: NicheCode, goals: Goals, steps: int, draws: Draws
 ) -> None:
@@ -86,12 +68,11 @@ def align(
     columns, values = code.columns(), code.values()
     pairs = Pairs(columns, len(table))
     grouped = values.flatten()[pairs.order]
-    optimiser = _Adam(table)
-    classes = None if goals.labels is None else _Classes(goals.labels, code.times(maps))
+    optimiser = Adam(table)
     for step in range(steps):
         done = step / steps
         z = blend(table, columns, values)
-        goals.observer.aligning(partial(_losses, z, goals, classes))
+        goals.observer.aligning(partial(_losses, z, goals))
         gradient = torch.zeros_like(z)
         if goals.neighbours is not None:
             # Wide neighbourhoods and weak repulsion first: clusters form before they separate.
@@ -105,25 +86,20 @@ def align(
             gradient += goals.hold * (z - goals.places)
         if goals.places is not None and goals.tether is not None:
             gradient += goals.tether.gradient(z - goals.places)
-        if classes is not None:
-            gradient += LABEL_WEIGHT * classes.gradient(z, 0.4 * (1 - done))
         pulled = embedding_bag(
             pairs.row, gradient, pairs.starts, mode="sum", per_sample_weights=grouped
         )
         optimiser.step(pulled, step_size * (1 - done))
 
 
-def _losses(z: Tensor, goals: Goals, classes: "_Classes | None") -> dict[str, Tensor]:
-    """On the first few rows of `z`: t-SNE's loss, less a constant, and the labels'."""
+def _losses(z: Tensor, goals: Goals) -> dict[str, Tensor]:
+    """On the first few rows of `z`: t-SNE's loss, less a constant."""
     losses, first = {}, z[:_WATCHED]
     if goals.neighbours is not None:
         offset = first[:, None] - embedding(goals.neighbours[:_WATCHED, :CLOSEST], z)
         kernel = (1 + (first[:, None] - z[-_WATCHED // 2 :]).square().sum(2)).reciprocal()
         name = "neighbours" if goals.tether is None else "tethered"
         losses[name] = offset.square().sum(2).log1p().mean() + kernel.mean().log()
-    if classes is not None:
-        surprise = -(classes.logits(first).log_softmax(1) * classes.truth[:_WATCHED]).sum()
-        losses["labels"] = surprise / classes.known[:_WATCHED].sum()
     return losses
 
 
@@ -143,29 +119,7 @@ def _repulsion(z: Tensor, others: Tensor) -> Tensor:
     return (kernel.sum(1, keepdim=True) * z - kernel @ others) / total
 
 
-class _Classes:
-    """Cross-entropy with a softmax over distances to one learnt point for each class."""
-
-    def __init__(self, labels: Tensor, z: Tensor) -> None:
-        classes = torch.arange(int(labels.max()) + 1, device=z.device)
-        self.truth = (labels[:, None] == classes).float()
-        self.known = self.truth.sum(1, keepdim=True)
-        self.points = self.truth.T @ z / self.truth.sum(0).clamp_min(1)[:, None]
-        self.optimiser = _Adam(self.points)
-
-    def logits(self, z: Tensor) -> Tensor:
-        return torch.addmm(self.points.square().sum(1), z, self.points.T, beta=-0.5)
-
-    def gradient(self, z: Tensor, step_size: float) -> Tensor:
-        logits = self.logits(z)
-        logits = (logits - logits.amax(1, keepdim=True)).clamp_min(-30)  # denormals are slow
-        excess = logits.softmax(1) * self.known - self.truth
-        gradient = excess @ self.points
-        self.optimiser.step(excess.T @ z - excess.sum(0)[:, None] * self.points, step_size)
-        return gradient
-
-
-class _Adam:
+class Adam:
     """Adam with a step size per row. Importing torch's own takes longer than an alignment."""
 
     def __init__(self, weights: Tensor) -> None:

@@ -7,13 +7,12 @@ from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from neurolcs.neural.bodies.decoder import AUTOENCODERS, Decoder, Decoding
 from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
 from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.devices import distributed, sizing
-from neurolcs.neural.embedding.alignment import Goals, class_indices
+from neurolcs.neural.embedding.alignment import Goals
 from neurolcs.neural.embedding.layout import Embedding, LayoutName
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
@@ -53,7 +52,7 @@ class Autoencoder(Engine[Region, Decoder]):
         #: that copy, once the live rules have moved on
         self.aligned: Regions | None = None
         self.recent = [0.0, 0.0]  #: the running error of the aligned rules and of the live
-        #: A young stream's rows, each followed by its label; and how many the layout was made from.
+        #: A young stream's rows, and how many the layout was made from.
         self.kept: list[Tensor] | None = None
         self.n_laid_out = 0
 
@@ -127,7 +126,7 @@ class Autoencoder(Engine[Region, Decoder]):
     def realigned(self, rows: Rows) -> Self:
         twin, rows = copy.copy(self), rows.distinct()
         sample = twin._shuffle(rows)[1]
-        twin._align(twin.complete(rows.take(sample)), rows, rows.targets_at(sample))
+        twin._align(twin.complete(rows.take(sample)), rows)
         twin.kept = None
         return twin
 
@@ -171,17 +170,18 @@ class Autoencoder(Engine[Region, Decoder]):
         self._matchers.clear()
 
     def _finish(self, schedule: Schedule, observer: Observer) -> Tensor:
-        x, labels = super()._finish(schedule, observer), schedule.rows.targets_at(schedule.sample)
-        self._align(x, schedule.rows, labels, observer)
-        self._keep(x, labels)
+        x = super()._finish(schedule, observer)
+        self._align(x, schedule.rows, observer)
+        self._keep(x)
         return x
 
-    def _align(
-        self, x: Tensor, rows: Rows, labels: Tensor | None, observer: Observer | None = None
-    ) -> None:
-        owners = rows.scaling.owners.to(x.device)
-        goals = Goals(labels=class_indices(labels), observer=observer or Observer())
-        self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, goals, self.draws)
+    def _align(self, x: Tensor, rows: Rows, observer: Observer | None = None) -> None:
+        """Rows with labels get a layout from those, so PCA is enough here."""
+        owners, goals = rows.scaling.owners.to(x.device), Goals(observer=observer or Observer())
+        if rows.labels is None:
+            self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, goals, self.draws)
+        else:
+            self.embedding = Embedding.pca(self.rules.condition)
         self.aligned, self.n_laid_out = None, len(x)
         if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
             distributed.adopt_first(*to_saved(self.embedding).values())
@@ -191,15 +191,13 @@ class Autoencoder(Engine[Region, Decoder]):
             self._open()
         super()._pass(rows, order, pool)
 
-    def _keep(self, x: Tensor, labels: Tensor | None) -> None:
+    def _keep(self, x: Tensor) -> None:
         if self.kept is not None:
-            keys = torch.full_like(x[:, 0], torch.nan) if labels is None else labels
-            self.kept.append(torch.cat([x.double(), keys.double()[:, None]], 1))
+            self.kept.append(x)
 
     def _continue(self, rows: Rows, order: Tensor, sample: Tensor) -> None:
         self._follow_bounds(rows)
-        x, labels = self._pool(rows, sample), rows.targets_at(sample)
-        self._keep(x, labels)
+        self._keep(x := self._pool(rows, sample))
         count = sum(map(len, self.kept or ()))
         full = sizing.sample_size(rows.n_columns, self.settings.n_components)
         if self.kept and count >= min(_GROWTH * self.n_laid_out, full):
@@ -207,7 +205,7 @@ class Autoencoder(Engine[Region, Decoder]):
             self._lay_out_again(torch.cat(self.kept), rows)
             self.kept, self.n_laid_out = self.kept if count < full else None, count
         else:
-            self._follow(rows, order, x, labels)
+            self._follow(rows, order, x)
 
     def _follow_bounds(self, rows: Rows) -> None:
         """The stream may have crossed a bound, which is then none."""
@@ -219,22 +217,19 @@ class Autoencoder(Engine[Region, Decoder]):
 
     def _lay_out_again(self, kept: Tensor, rows: Rows) -> None:
         """Also make room for as many rules as a fit of the `kept` rows would have."""
-        first, order = (
-            first_copies(row_hashes(kept[:, :-1].float())),
-            self.draws.permutation(len(kept)),
-        )
+        first, order = first_copies(row_hashes(kept)), self.draws.permutation(len(kept))
         if first is not None:
             order = order[torch.from_numpy(first).to(order.device)[order] == order]
-        x, labels = kept[order, :-1].float(), kept[order, -1]
+        x = kept[order]
         if self.settings.n_rules is None:
             expected = int(_GROWTH * len(x)), x.shape[1], self.settings, x.device
             self.capacity = max(self.capacity, self.rules.body.count_rules(*expected))
         self.learner.settle(x, None)
         self._matchers.clear()
-        self._align(x, rows, labels)
+        self._align(x, rows)
         self.recent = [0.0, 0.0]
 
-    def _follow(self, rows: Rows, order: Tensor, x: Tensor, labels: Tensor | None) -> None:
+    def _follow(self, rows: Rows, order: Tensor, x: Tensor) -> None:
         """Learn, and keep the coordinates."""
         if self.embedding.is_linear:
             before = self.rules.condition.take(0 * order[:1])
@@ -251,16 +246,15 @@ class Autoencoder(Engine[Region, Decoder]):
             self.recent[place] += (seen - self.recent[place]) * len(error) / _WATCHED_ROWS
         self._pass(rows, order, x)
         if self.recent[0] > max(_DRIFTED * usual, _ADAPTED * self.recent[1]):
-            self._carry_over(self.matcher(x.dtype, self.aligned), x, labels, usual)
+            self._carry_over(self.matcher(x.dtype, self.aligned), x, usual)
 
-    def _carry_over(self, old: Network, x: Tensor, labels: Tensor | None, usual: float) -> None:
+    def _carry_over(self, old: Network, x: Tensor, usual: float) -> None:
         """Align the live rules so that rows the `old` ones knew keep their places."""
         live = self.matcher(x.dtype)
         count = min(4 * live.n_rules, 2048)
         x = torch.cat([x, old.draw_rows(count, self.draws), live.draw_rows(count, self.draws)])
         known = (_DRIFTED * usual / old.rank(x, 1).error).clamp(0.2, 1.0) ** 4
-        labels = None if labels is None else pad(labels, (0, len(x) - len(labels)), value=torch.nan)
-        goals = Goals(labels=class_indices(labels), places=self.embedding.embed(old, x), hold=known)
+        goals = Goals(places=self.embedding.embed(old, x), hold=known)
         self.embedding = self.embedding.follow(old.region, live.region)
         self.embedding.refine(live, x, goals, self.draws)
         self.aligned, self.recent[0] = None, self.recent[1]

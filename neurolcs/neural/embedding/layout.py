@@ -61,7 +61,7 @@ class Embedding:
     ) -> "Embedding":
         """Lay out the sample `x`, (B, D), departing from PCA as far as the evidence allows.
 
-        `owners`, (D,), has the table's column behind each input. `goals` may have labels.
+        `owners`, (D,), has the table's column behind each input.
         """
         pca, evidence = cls.pca(network.region), Evidence(1.0, 1.0)
         if len(x) >= _FEWEST_ROWS and network.n_rules > 1:
@@ -69,13 +69,9 @@ class Embedding:
         has_categories = len(owners.unique()) < len(owners)  # whose clusters PCA blurs
         bends = len(x) >= _FEWEST_TO_BEND and network.n_rules > 1
         may_gain = evidence.over_pca < _SOME_GAIN or (has_categories and bends)
-        if goals.labels is None and not may_gain:
+        if not may_gain:
             return pca
         code, enough = NicheCode.of(network, x), _gain_needed(len(x))
-        if goals.labels is not None:
-            neighbours = find_neighbours(x, draws) if evidence.over_pca < enough else None
-            return cls._free(network, code, replace(goals, neighbours=neighbours), draws)
-
         goals = replace(goals, neighbours=find_neighbours(x, draws))
         pca_loss = pca._loss(network, x)
         clear = evidence.over_pca < (enough if x.shape[1] > 4 * network.n_hidden else _GREAT_GAIN)
@@ -91,17 +87,14 @@ class Embedding:
 
     @classmethod
     def _free(cls, network: Network, code: NicheCode, goals: Goals, draws: Draws) -> "Embedding":
-        """Start as PCA. Neighbours then move each rule's own map; labels alone mostly move the
-        general rule's, as niches mean little where neighbours do."""
-        region, alone = network.region, goals.neighbours is None
+        """Start as PCA. Neighbours then move each specialised rule's own map."""
+        region = network.region
         axes = region.axes[GENERAL].T * 2 * (region.spread[GENERAL, 0] + TINY).rsqrt()
         maps = torch.cat([region.axes, region.centre[:, None]], 1) @ axes
-        step_size, idle = _step_sizes(network), slice(GENERAL + 1, None) if alone else GENERAL
-        maps[idle] = 0
-        step_size[idle] *= 0.002 if alone else 0.0
+        step_size = _step_sizes(network)
+        maps[GENERAL] = 0
         align(maps, step_size, code, goals, STEPS, draws)
-        name: LayoutName = "neighbours" if goals.labels is None else "labels"
-        free = cls(maps, 0 * maps[:, -1], 0 * maps[:, :-1], name)
+        free = cls(maps, 0 * maps[:, -1], 0 * maps[:, :-1], "neighbours")
         free._fit_way_back(network, code)
         return free
 
@@ -125,7 +118,6 @@ class Embedding:
         residuals = (x - region.centre[GENERAL] - scores @ axes).square().mean(0)
         tether, places = Tether(loadings, residuals, owners, len(x)), scores @ maps[GENERAL, :-1]
         step_size = _step_sizes(network)
-        step_size[GENERAL] = 0
         goals = replace(goals, places=places, tether=tether)
         align(maps, step_size, code, goals, STEPS // 3, draws)
         maps[GENERAL + 1 :] /= tether.strain(code.times(maps) - places).amax().clamp_min(1).sqrt()
@@ -178,9 +170,7 @@ class Embedding:
         """Adjust the maps to the rows `x` while they keep to `goals.places`."""
         goals.neighbours = find_neighbours(x, draws)
         code = NicheCode.of(network, x)
-        step_size = _step_sizes(network)
-        step_size[GENERAL] = 0  # it would move the rows that this batch does not show
-        align(self.maps, step_size, code, goals, STEPS // 3, draws)
+        align(self.maps, _step_sizes(network), code, goals, STEPS // 3, draws)
         self._fit_way_back(network, code)
 
     def _loss(self, network: Network, x: Tensor) -> Tensor:
@@ -200,11 +190,15 @@ class Embedding:
 
 
 def _step_sizes(network: Network) -> Tensor:
-    """(N, H + 1): a code's weights step in units of its niche's radius."""
+    """(N, H + 1): a code's weights step in units of its niche's radius.
+
+    The general rule's stay, since they would move every row, shown or not.
+    """
     region = network.region
-    return STEP_SIZE * pad(
-        (0.5 / region.radius(network.rules))[:, None].expand_as(region.spread), (0, 1), value=1.0
-    )
+    steps = (0.5 / region.radius(network.rules))[:, None].expand_as(region.spread)
+    steps = STEP_SIZE * pad(steps, (0, 1), value=1.0)
+    steps[GENERAL] = 0
+    return steps
 
 
 def _gain_needed(n_rows: int) -> float:

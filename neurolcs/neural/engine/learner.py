@@ -20,6 +20,27 @@ _GENERAL_ROWS = 2048  # that the first general rule is made from
 _MOST_COVERED = 0.02  # of the population at once, so that outliers can't replace it
 
 
+def covered(
+    condition: type[C], pool: Tensor, basis: Basis, n_rules: int, context: Context
+) -> Rules[C, Any]:
+    """The general rule, and one that covers each of the first rows of `pool`. They lack bodies."""
+    x = basis.project(pool)
+    rules = Rules.untried(*condition.cover_all(x[:_GENERAL_ROWS], context), basis)
+    if n_rules > 1:
+        seeds = x[torch.arange(n_rules - 1, device=x.device) % len(x)]
+        covering = Rules.untried(*condition.cover(seeds, x, n_rules, context), basis)
+        rules = rules.followed_by(covering)
+    if not basis.is_none:  # every rule also misses what lies outside it
+        rules.error += (pool.square().sum() - x.square().sum()).clamp_min(0) / len(x)
+    rules.experience.fill_(len(x) / n_rules / 2)
+    rules.experience[: GENERAL + 1].fill_(len(x))
+    rules.niche_size.fill_(n_rules / 2)
+    rules.mutation_rate.fill_(context.settings.mutation_rate)
+    rules.timestamp.fill_(context.horizon // 2)  # the GA waits until usefulness means something
+    rules.condition.tune(rules, pool[-128:], context)
+    return rules
+
+
 class Learner(Generic[C, B]):
     """A population and the state of its training."""
 
@@ -30,21 +51,7 @@ class Learner(Generic[C, B]):
     def cover(
         cls, kind: RuleKind[C, B], pool: Batch, basis: Basis, n_rules: int, context: Context
     ) -> Self:
-        """Start with the general rule, and a rule covering each of the first rows of `pool`."""
-        x = basis.project(pool.x)
-        rules = Rules.untried(*kind.condition.cover_all(x[:_GENERAL_ROWS], context), basis)
-        if n_rules > 1:
-            seeds = x[torch.arange(n_rules - 1, device=x.device) % len(x)]
-            covering = Rules.untried(*kind.condition.cover(seeds, x, n_rules, context), basis)
-            rules = rules.followed_by(covering)
-        if not basis.is_none:  # every rule also misses what lies outside it
-            rules.error += (pool.x.square().sum() - x.square().sum()).clamp_min(0) / len(x)
-        rules.experience.fill_(len(x) / n_rules / 2)
-        rules.experience[: GENERAL + 1].fill_(len(x))
-        rules.niche_size.fill_(n_rules / 2)
-        rules.mutation_rate.fill_(context.settings.mutation_rate)
-        rules.timestamp.fill_(context.horizon // 2)  # the GA waits until usefulness means something
-        rules.condition.tune(rules, pool.x[-128:], context)
+        rules = covered(kind.condition, pool.x, basis, n_rules, context)
         rules.body = kind.body.start(rules, pool, context)
         return cls(rules, context)
 
@@ -84,7 +91,6 @@ class Learner(Generic[C, B]):
             niches = lesson.ranked.first(lesson.weight.shape[1] - 1)
             share = turnover * len(x) / context.horizon
             births = ga.breed(rules, niches, seen, pool, share, context)
-        rules.body.conclude()
         rules.specificity.lerp_(rules.condition.watch(rules, lesson, context), rate)
 
         unmatched, sizes = lesson.ranked.match_set_size == 0, lesson.learners.match_set_size

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 C = TypeVar("C", bound="Condition")
 B = TypeVar("B", bound="Body")
+P = TypeVar("P", bound="RuleTensors")  # a body that only answers, and that no learner trains
 
 
 @dataclass
@@ -89,7 +90,7 @@ class Population(RuleTensors):
 
 
 @dataclass
-class Rules(Population, Generic[C, B]):
+class Rules(Population, Generic[C, P]):
     """The default mode's rules: each is a condition, a body, and the learner's estimates."""
 
     experience: Tensor = saved_as("experience")  #: (N,) the weight of the rows behind them
@@ -97,7 +98,7 @@ class Rules(Population, Generic[C, B]):
     usefulness: Tensor = saved_as("usefulness")
     basis: Basis = saved_as("basis")  #: that their weights are factored over
     condition: C = saved_as("")
-    body: B = saved_as("")
+    body: P = saved_as("")
 
     @classmethod
     def untried(cls, condition: C, error: Tensor, basis: Basis) -> "Rules[C, Any]":

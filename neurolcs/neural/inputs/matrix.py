@@ -13,6 +13,7 @@ from neurolcs.resources import require_memory
 Floats = NDArray[np.float64]
 LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
 BLOCK_CELLS = 2**19  #: made dense at once
+_BLOCK_ROWS = 8192
 
 
 class Matrix:
@@ -32,6 +33,19 @@ class Matrix:
         block = self.data[index]
         return np.array(block.toarray() if issparse(block) else block, np.float64, order="C")
 
+    def take(self, places: NDArray[np.intp]) -> "Matrix":
+        """A copy of the rows at `places`."""
+        return Matrix(self.data[places], self.names, self.n_levels.tolist())
+
+    def leading(self, count: int) -> Floats:
+        """The first `count` columns."""
+        return self.read((slice(None), slice(count)))
+
+    def columns(self) -> Iterator[Floats]:
+        size = max(1, 8 * BLOCK_CELLS // self.n_rows)
+        for start in range(0, self.n_columns, size):
+            yield from self.read((slice(None), slice(start, start + size))).T
+
     def spread_rows(self, count: int) -> Floats:
         """Up to `count` rows from all over the table, the same ones every time."""
         if count >= self.n_rows:
@@ -40,7 +54,7 @@ class Matrix:
 
     def blocks(self, *, allow_missing: bool = True) -> Iterator[Floats]:
         """Every row in order. Raises a ValueError at a value that can't be learnt from."""
-        size = max(1, min(BLOCK_CELLS // self.n_columns, 8192))
+        size = max(1, min(BLOCK_CELLS // self.n_columns, _BLOCK_ROWS))
         for start in range(0, self.n_rows, size):
             block = self.read(slice(start, start + size))
             if not (block.min() >= -LARGEST and block.max() <= LARGEST):  # NaN comes here too
@@ -48,6 +62,15 @@ class Matrix:
                 for row, column in np.argwhere(bad)[:1]:
                     raise ValueError(self._complaint(block[row, column], start + row, column))
             yield block
+
+    def tensors(self, most: int = _BLOCK_ROWS) -> Iterator[torch.Tensor]:
+        """As `blocks`, with at most `most` rows in each."""
+        return (part for block in self.blocks() for part in torch.from_numpy(block).split(most))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """What its rows are answered in."""
+        return torch.float32 if self.data.dtype == np.float32 else torch.float64
 
     def _complaint(self, value: float, row: int, column: int) -> str:
         place = f"column {column if self.names is None else repr(self.names[column])}, row {row}"

@@ -22,7 +22,7 @@ _CPU_RESIDENT = 2**28  # bytes; a larger table is scaled batch by batch
 class Rows:
     """Scaled float32 batches of `matrix` on `device`, which holds them all if it easily can.
 
-    `targets` are (n,) labels, or (n, O) outputs to predict.
+    `targets`, (n, O), are outputs to predict.
     """
 
     def __init__(
@@ -35,6 +35,7 @@ class Rows:
         self.matrix, self.scaling, self.device = matrix, scaling, device
         self.n_columns, self.has_missing = scaling.n_inputs, False
         self.targets = None if targets is None else torch.tensor(targets).to(device)
+        self.labels: NDArray[np.float64] | None = None  #: (n, T) that are to shape an embedding
         self.weights: Tensor | None = None  #: (n,) each distinct row's copies, if they differ
         self._places: Tensor | None = None  # (n,) where that view's rows are in `matrix`
         self._resident: Tensor | None = None
@@ -57,7 +58,7 @@ class Rows:
         return int(self.matrix.n_rows if self._places is None else len(self._places))
 
     def distinct(self) -> Self:
-        """One copy of each row, weighted by its number of copies, with their mean or usual target.
+        """One copy of each row, weighted by its number of copies, with their mean target.
 
         Copies would otherwise be each other's neighbours, and be held out beside their twins.
         """
@@ -72,12 +73,6 @@ class Rows:
             view.targets = _merged(self.targets.cpu(), group, counts).to(self.device)
         return view
 
-    def labelled(self, labels: NDArray[np.float64]) -> Self:
-        """The same rows with other labels."""
-        view = copy.copy(self)
-        view.targets = torch.tensor(labels).to(self.device)
-        return view
-
     def take(self, index: Tensor) -> Tensor:
         """(B, D): the rows at `index`, (B,), with NaN for missing values."""
         index = index if self._places is None else self._places[index]
@@ -88,12 +83,9 @@ class Rows:
         return torch.cat([self.scaling.apply(block).float().to(self.device) for block in blocks])
 
     def batch(self, index: Tensor) -> Batch:
-        """The rows at `index`, with their targets if those are outputs, not labels."""
+        """The rows at `index` and their targets."""
         x, targets = self.take(index), self.targets
-        return Batch(x, x[:, :0] if targets is None or targets.ndim == 1 else targets[index])
-
-    def targets_at(self, index: Tensor) -> Tensor | None:
-        return None if self.targets is None else self.targets[index]
+        return Batch(x, x[:, :0] if targets is None else targets[index])
 
     def without_repeats(self, index: Tensor) -> Tensor:
         """`index`, less the rows that repeat an earlier row of the table."""
@@ -105,8 +97,8 @@ class Rows:
         """Of the targets, and of rows spread evenly through the table."""
         count = min(len(self), max(1, 16 * BLOCK_CELLS // self.matrix.n_columns))
         rows = self.matrix.read(np.linspace(0, len(self) - 1, count, dtype=int))
-        targets = b"" if self.targets is None else self.targets.cpu().numpy().tobytes()
-        return zlib.crc32(rows.data, zlib.crc32(targets, len(self)))
+        y = self.labels if self.targets is None else self.targets.cpu().numpy()
+        return zlib.crc32(rows.data, zlib.crc32(b"" if y is None else y.tobytes(), len(self)))
 
     def _with_near_copies(self, first: NDArray[np.intp] | None) -> NDArray[np.intp] | None:
         """Near copies must have near outputs too: otherwise what parts them may be the signal."""
@@ -123,9 +115,10 @@ class Rows:
 
 
 def row_hashes(x: Tensor) -> NDArray[np.uint64]:
-    """(B,): a 64-bit hash of each float32 row, as a random linear form of its cells' bits."""
-    bits = (x.nan_to_num(torch.inf) + 0.0).cpu().numpy().view(np.uint32)  # -0.0 becomes 0.0
-    factors = np.random.default_rng(0).integers(2**64, size=x.shape[1], dtype=np.uint64)
+    """(B,): a 64-bit hash of each row, as a random linear form of its cells' bits."""
+    cells = (x.nan_to_num(torch.inf) + 0.0).cpu().contiguous()  # -0.0 becomes 0.0
+    bits = cells.numpy().view(np.uint32)
+    factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
     return np.einsum("ij,j->i", bits ^ (bits >> 16), factors | 1)
 
 
@@ -138,17 +131,7 @@ def first_copies(hashes: NDArray[np.uint64]) -> NDArray[np.intp] | None:
 
 
 def _merged(targets: Tensor, group: NDArray[np.intp], counts: NDArray[np.intp]) -> Tensor:
-    """Each group's mean outputs, which least squares can't tell from its rows; or usual label."""
-    if targets.ndim > 1:
-        sums = torch.zeros(len(counts), targets.shape[1], dtype=torch.float64)
-        sums.index_add_(0, torch.from_numpy(group), targets.double())
-        return (sums / torch.from_numpy(counts)[:, None]).to(targets.dtype)
-    labels, usual = targets.numpy(), np.full(len(counts), np.nan)
-    known = ~np.isnan(labels)
-    values, label = np.unique(labels[known], return_inverse=True)
-    pairs, votes = np.unique(group[known] * len(values) + label, return_counts=True)
-    # Later writes win, so the commonest label goes last. Chance settles a tie.
-    pairs = pairs[np.lexsort((np.random.default_rng(0).random(len(votes)), votes))]
-    owner, label = np.divmod(pairs, max(len(values), 1))
-    usual[owner] = values[label]
-    return torch.from_numpy(usual)
+    """Each group's mean outputs, which least squares can't tell from its rows."""
+    sums = torch.zeros(len(counts), targets.shape[1], dtype=torch.float64)
+    sums.index_add_(0, torch.from_numpy(group), targets.double())
+    return (sums / torch.from_numpy(counts)[:, None]).to(targets.dtype)

@@ -1,14 +1,12 @@
-"""Users' names and values as text that is safe to draw."""
+"""Users' names and values as text that is safe to show."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from neurolcs.data import levels, series
 from neurolcs.data.columns import Column
 
-LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  #: for matplotlib's Text
 _GROUPED_FROM = 10_000  # a smaller number gets no comma, so a year looks like one
 _DATE_FORMATS = {"Y": "%Y", "M": "%Y-%m", "D": "%Y-%m-%d"}  # by resolution
 

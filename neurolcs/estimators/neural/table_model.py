@@ -1,0 +1,110 @@
+"""What every estimator of tables shares: judging a table's columns, and reading more rows."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from neurolcs.data.columns import Column
+from neurolcs.data.frames import Kinds, read_frames
+from neurolcs.estimators.base import Model
+from neurolcs.estimators.neural.early import STEADY_ROWS, EarlyRows
+from neurolcs.estimators.neural.header import Header
+from neurolcs.estimators.neural.streams import unstream
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.matrix import Matrix
+
+
+class TableModel(Model):
+    column_kinds: Kinds
+    _header: Header
+    _scaling: Scaling
+    _early: EarlyRows | None = None
+
+    def check_parameters(self, n_features: int) -> Settings:
+        """Raise a ValueError that names the first bad parameter, for a table this wide."""
+        raise NotImplementedError
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._header.titles)
+
+    @property
+    def feature_names_in_(self) -> NDArray[Any]:
+        if not self._header.is_named:
+            raise AttributeError("the columns that this model was fitted on had no names")
+        return np.array(self._header.titles, dtype=object)
+
+    @property
+    def columns_(self) -> list[Column]:
+        """Every column of the fit's table. `read_table` takes them as `features`."""
+        return list(self._header.columns)
+
+    @property
+    def scale_mode_(self) -> str:
+        return self._scaling.mode
+
+    @property
+    def offset_(self) -> NDArray[np.float64]:
+        return self._scaling.offset.numpy().copy()
+
+    @property
+    def unit_(self) -> NDArray[np.float64]:
+        return self._scaling.unit.numpy().copy()
+
+    def describe_columns(self) -> pd.DataFrame:
+        """One row for each column of the fit's table: its kind, and a detail or a reason."""
+        check_is_fitted(self)
+        return self._header.describe()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_scaling")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        return tags
+
+    @contextmanager
+    def _unchanged_on_error(self) -> Iterator[None]:
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _kinds(self) -> Kinds:
+        return self.column_kinds
+
+    def _unstream(self, X: Any, y: Any = None, *, afresh: bool = False) -> tuple[Any, Any]:
+        columns = None if afresh or not self.__sklearn_is_fitted__() else self._header.columns
+        return unstream(X, y, partial(read_frames, columns=columns, kinds=self.column_kinds))
+
+    def _judge(self, X: Any) -> Matrix:
+        """Take on the columns of a new table."""
+        self._header, matrix = Header.judge(X, self._kinds())
+        self.check_parameters(matrix.n_columns)
+        return matrix
+
+    def _read(self, X: Any) -> Matrix:
+        check_is_fitted(self)
+        return self._header.read(self, self._unstream(X)[0])
+
+    def _early_rows(self, X: Any, matrix: Matrix, targets: Any) -> EarlyRows | None:
+        """What a stream must keep of its first call, if that is too short to settle anything."""
+        if matrix.n_rows >= STEADY_ROWS:
+            return None
+        return EarlyRows.of(self._header.as_given(self, X, matrix), targets)
+
+    def _restart_with(self, X: Any, matrix: Matrix, targets: Any) -> EarlyRows | None:
+        """Add a call to any early rows. Returns them all if the model is to start again on them."""
+        if self._early is not None:
+            self._early = self._early.extended(self._header.as_given(self, X, matrix), targets)
+        return self._early if self._early and self._early.calls_for_restart() else None

@@ -1,0 +1,74 @@
+"""Conditions made of tests on a few columns, with # for the rest.
+
+A test passes an arc of one view's ring of codes (see `bins`). It is packed into one integer, as
+view, first code and width, so a condition is a row of integers that can be sorted and compared.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.supervised.bins import RING
+
+MOST_TESTS = 10  #: in a condition: more reach deeper interactions, and are harder to read
+ANY = RING - 1  #: the width of #
+EMPTY = 2**40 + ANY  #: the # in a place that holds no test. It sorts last.
+
+
+class Arcs(NamedTuple):
+    """Tests, unpacked. All three have the same shape."""
+
+    view: Tensor  #: int64
+    first: Tensor  #: uint8
+    width: Tensor  #: uint8: the codes from `first` to `first + width` pass, round the ring
+
+
+def pack(view: Tensor, first: Tensor, last: Tensor) -> Tensor:
+    """The tests that pass the codes from `first` round to `last`."""
+    return (view << 16) + ((first & ANY) << 8) + ((last - first) & ANY)
+
+
+def unpack(tests: Tensor) -> Arcs:
+    return Arcs((tests >> 16) & (2**24 - 1), (tests >> 8).byte(), tests.byte())
+
+
+def opposite(tests: Tensor) -> Tensor:
+    """The tests that pass just the codes that `tests` fail. They must not be #."""
+    first = tests >> 8
+    return pack(tests >> 16, first + (tests & ANY) + 1, first - 1)
+
+
+def count(conditions: Tensor) -> Tensor:
+    """(...,): the tests in each of `conditions`, (..., K)."""
+    return (conditions != EMPTY).sum(-1)
+
+
+def passes(tests: Tensor, codes: Tensor) -> Tensor:
+    """(..., B) uint8: 1 for the rows of `codes`, (V, B), that pass each of `tests`, (...)."""
+    view, first, width = unpack(tests.reshape(-1, 1))
+    found = codes.index_select(0, view[:, 0]).sub_(first).le_(width)  # bytes wrap round
+    return found.view(*tests.shape, codes.shape[1])
+
+
+def match(conditions: Tensor, codes: Tensor) -> Tensor:
+    """(..., B) uint8: the match sets of tidy `conditions`, (..., K), in one batched pass."""
+    longest = max(1, int((conditions != EMPTY).flatten(0, -2).any(0).sum()))
+    return passes(conditions[..., :longest], codes).amin(-2)
+
+
+def made_to_match(tests: Tensor, codes: Tensor) -> Tensor:
+    """`tests`, (..., K), turned to their opposites where their own row, (..., V), fails them."""
+    view, first, width = unpack(tests)
+    return torch.where(codes.gather(-1, view) - first > width, opposite(tests), tests)
+
+
+def tidy(conditions: Tensor) -> Tensor:
+    """`conditions`, (..., K), sorted, and without the tests that a narrower one implies."""
+    conditions = conditions.sort().values
+    inner, outer = conditions[..., None], conditions[..., None, :]
+    reach = (((inner >> 8) - (outer >> 8)) & ANY) + (inner & ANY)
+    lies_within = (inner >> 16 == outer >> 16) & (reach <= outer & ANY)
+    places = torch.arange(conditions.shape[-1], device=conditions.device)
+    implied = (lies_within & ((inner != outer) | (places[:, None] < places))).any(-2)
+    return conditions.masked_fill(implied, EMPTY).sort().values

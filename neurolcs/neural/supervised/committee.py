@@ -1,0 +1,187 @@
+"""A fitted predictor: up to three kinds of rule, whose scores add up by their shares."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.conditions.ellipsoid import Ellipsoid
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import TINY
+from neurolcs.neural.engine.observer import Observer
+from neurolcs.neural.engine.population import Rules
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.supervised import mixing
+from neurolcs.neural.supervised.bins import Bins
+from neurolcs.neural.supervised.evolution import Evolution
+from neurolcs.neural.supervised.examples import Examples, Labelled
+from neurolcs.neural.supervised.linear import Linear
+from neurolcs.neural.supervised.losses import Classes, Loss, loss_for
+from neurolcs.neural.supervised.members import Block, Member, Trained
+from neurolcs.neural.supervised.regions import Regions, Ridge
+from neurolcs.neural.supervised.rulebook import Rulebook
+from neurolcs.storage import from_saved, saved_as, to_saved, under
+
+_FEWEST_ROWS = 4  # for the linear rule and the regions
+
+
+class HeldOut(NamedTuple):
+    rows: Labelled  #: those that were learnt from
+    scores: Tensor  #: (O, n) in the user's units, each from rules that never saw its row
+
+
+@dataclass
+class Committee:
+    """The tensors are float64 on the CPU, and in the user's units."""
+
+    loss: Loss
+    scaling: Scaling
+    settings: Settings
+    device: torch.device
+    members: list[Member]
+    shares: Tensor = saved_as("shares")  #: (M, O)
+    #: (M,) how much of the scores' variance each member accounts for. They sum to 1, or are all 0.
+    says: Tensor = saved_as("says")
+    constant: Tensor = saved_as("constant")  #: (O,)
+    prior: Tensor = saved_as("prior")  #: (O,) the best scores for all rows alike
+    unit: Tensor = saved_as("unit")  #: (O,) a measurement's standard deviation, or 1
+    importance: Tensor = saved_as("importance")  #: (I,) it sums to 1, unless no column matters
+    #: 0-d: the rows that it learnt from, and the held-out loss and squared error, both standardised
+    n_rows: Tensor = saved_as("n_rows")
+    held_out_loss: Tensor = saved_as("held_out_loss")
+    error: Tensor = saved_as("error")
+
+    def block(self, values: Tensor, dtype: torch.dtype) -> Block:
+        return Block(values, self.scaling, self.device, dtype)
+
+    def scores(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+        """(O, B) for the numeric forms `values`, (B, I). Rules are evaluated in `dtype`."""
+        block, scores = self.block(values, dtype), self.constant[:, None].repeat(1, len(values))
+        for member, share in zip(self.members, self.shares, strict=True):
+            scores.addcmul_(member.scores(block).cpu().double(), share[:, None])
+        return scores
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        state = {
+            "n_outputs": self.loss.n_outputs,
+            "has_classes": isinstance(self.loss, Classes),
+            "scale_mode": self.scaling.mode,
+            "keeps_gaps": self.scaling.keeps_gaps,
+            "settings": to_saved(self.settings),
+            "members": [member.kind for member in self.members],
+        }
+        return state, to_saved(self) | to_saved(self.scaling, "scale") | self.rule_tensors()
+
+    def rule_tensors(self) -> dict[str, Tensor]:
+        return {n: t for member in self.members for n, t in to_saved(member, member.kind).items()}
+
+    @classmethod
+    def restore(
+        cls, state: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
+    ) -> Self:
+        loss = loss_for(state["n_outputs"], has_classes=state["has_classes"])
+        settings = from_saved(Settings, state["settings"])
+        given = {"mode": state["scale_mode"], "keeps_gaps": state["keeps_gaps"]}
+        scaling = from_saved(Scaling, tensors, "scale", **given)
+
+        def member(kind: str) -> Member:
+            own = {name: tensor.to(device) for name, tensor in under(kind, tensors).items()}
+            if kind == Regions.kind:
+                rules = Rules.restore_conditions(Ellipsoid, own, "rules")
+                rules.body = from_saved(Ridge, own, "rules")
+                return from_saved(Regions, own, rules=rules, loss=loss, settings=settings)
+            if kind == Rulebook.kind:
+                return from_saved(Rulebook, own, bins=from_saved(Bins, tensors, f"{kind}.bins"))
+            return from_saved(Linear, own)
+
+        members = [member(kind) for kind in state["members"]]
+        parts: dict[str, Any] = {
+            "loss": loss,
+            "scaling": scaling,
+            "settings": settings,
+            "members": members,
+        }
+        return from_saved(cls, tensors, device=device, **parts)
+
+
+class Training:
+    """The making of a committee. Rules of tests evolve by rounds, and the rest take one step."""
+
+    def __init__(
+        self, rows: Labelled, loss: Loss, scale: str, settings: Settings, draws: Draws
+    ) -> None:
+        self.settings, self.draws, self.n_rows = settings, draws, len(rows)
+        self.observer = Observer()
+        self.examples = Examples.of(rows, loss, scale, settings, draws)
+        self.n_regions, n_tests = Regions.count_rules(self.examples, settings), None
+        if settings.n_rules is not None:  # a limit for all kinds together
+            self.n_regions = min(self.n_regions, settings.n_rules // 4)
+            n_tests = settings.n_rules - self.n_regions - 1
+        self.evolution = Evolution(self.examples, n_tests, settings, draws)
+
+    def rounds(self) -> Iterator[None]:
+        return self.evolution.rounds()
+
+    def so_far(self) -> Committee:
+        """With only the rules of tests."""
+        return self._convene([self._rulebook()])[0]
+
+    def run(self) -> tuple[Committee, HeldOut]:
+        """All the rounds, and the rest."""
+        for _ in self.rounds():
+            self.observer.aligning(self._label_loss)
+        return self.finish()
+
+    def finish(self) -> tuple[Committee, HeldOut]:
+        examples, trained = self.examples, [self._rulebook()]
+        if len(examples) >= _FEWEST_ROWS and (examples.outputs != examples.outputs[:, :1]).any():
+            trained.append(Linear.train(examples, self.draws))
+            if self.n_regions > 1:
+                relevance = self._convene(trained)[0].importance.to(self.draws.device).float()
+                regions = Regions.train(
+                    examples, relevance, self.n_regions, self.settings, self.draws
+                )
+                trained.append(regions)
+        return self._convene(trained)
+
+    def _label_loss(self) -> dict[str, Tensor]:
+        return {"labels": torch.tensor(self.evolution.demes.held_out_loss)}
+
+    def _rulebook(self) -> Trained:
+        return Rulebook.train(self.evolution.best, self.evolution.bins, self.evolution.codes)
+
+    def _convene(self, trained: list[Trained]) -> tuple[Committee, HeldOut]:
+        examples, scores = self.examples, torch.stack([each.held_out for each in trained])
+        kept, mix = mixing.choose(examples, scores)
+        members, held_out = (
+            [trained[place].member for place in kept],
+            mix.scores(examples, scores[kept]),
+        )
+
+        spread = held_out - held_out.mean(1, keepdim=True)
+        says = (mix.shares[..., None] * scores[kept] * spread).mean((1, 2)).clamp_min(0)
+        importance = says @ torch.stack([_shares_of(member.importance) for member in members])
+        centre, unit = examples.centre, examples.unit
+        figures = self.n_rows, examples.mean_loss(held_out), examples.error(held_out)
+        committee = Committee(
+            examples.loss,
+            examples.scaling,
+            self.settings,
+            self.draws.device,
+            members,
+            mix.shares.cpu() * unit,
+            _shares_of(says.cpu().double()),
+            centre + unit * (examples.prior + mix.constant).cpu(),
+            centre + unit * examples.prior.cpu(),
+            unit,
+            _shares_of(importance.cpu().double()),
+            *torch.tensor(figures, dtype=torch.float64).clone(),
+        )
+        return committee, HeldOut(examples.rows, centre[:, None] + unit[:, None] * held_out.cpu())
+
+
+def _shares_of(values: Tensor) -> Tensor:
+    return values / values.sum().clamp_min(TINY**2)

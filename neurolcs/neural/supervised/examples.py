@@ -1,0 +1,190 @@
+"""Labelled rows, made ready to learn from: copies merged, a sample drawn, and folds dealt.
+
+Every part of a committee learns once for each fold, from the rows outside it. So each row gets a
+prediction from parts that never saw it.
+"""
+
+import zlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.matrix import Floats, Matrix
+from neurolcs.neural.inputs.near_copies import first_near_copies
+from neurolcs.neural.inputs.rows import row_hashes
+from neurolcs.neural.inputs.survey import survey
+from neurolcs.neural.supervised.losses import Classes, Loss
+
+Places = NDArray[np.intp]
+#: A fit learns from at most this many rows, cells of the table, and rows times outputs.
+MOST_ROWS, MOST_CELLS, MOST_OUTPUTS = 2**18, 2**26, 2**25
+_FEWEST_SAMPLED, _MOST_FOLDS = 4096, 10
+_SORTED_BY = 8  # columns; further ones would seldom break a tie
+_PLAUSIBLE = 0.05  # of a row's copies, that chance must account for if they are separate cases
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows as the user gave them."""
+
+    matrix: Matrix
+    y: Floats  #: (n, T) the places of classes, or measurements
+    weight: Floats  #: (n,)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, places: Places) -> "Labelled":
+        return Labelled(self.matrix.take(places), self.y[places], self.weight[places])
+
+    def checksum(self) -> int:
+        return zlib.crc32(np.c_[self.y, self.weight].tobytes(), zlib.crc32(self.hashes.data))
+
+    @cached_property
+    def hashes(self) -> NDArray[np.uint64]:
+        return np.concatenate([row_hashes(block) for block in self.matrix.tensors()])
+
+
+@dataclass
+class Examples:
+    """n rows in a random order. Tensors are on the learner's device, in float32."""
+
+    rows: Labelled
+    loss: Loss
+    scaling: Scaling
+    x: Tensor  #: (n, D) scaled inputs, with the mean in their gaps
+    outputs: Tensor  #: (outputs, n) one-hot classes, or standardised measurements
+    centre: Tensor  #: (O,) float64 on the CPU: a score in the user's units is centre + unit * score
+    unit: Tensor
+    weight: Tensor  #: (n,) with a mean of 1
+    fold: Tensor  #: (n,) int64
+    n_folds: int
+
+    @classmethod
+    def of(cls, rows: Labelled, loss: Loss, scale: str, settings: Settings, draws: Draws) -> Self:
+        """Neither the order of `rows` matters, nor whether a weight is written as copies."""
+        draws.restart(0)
+        rng, has_classes = np.random.default_rng(draws.seed), isinstance(loss, Classes)
+        room = min(MOST_ROWS, MOST_CELLS // rows.matrix.n_columns, MOST_OUTPUTS // loss.n_outputs)
+        rows = _merged(_sampled(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
+        leading = rows.matrix.leading(_SORTED_BY).T
+        order = np.lexsort([rows.hashes, *rows.y.T, *leading[::-1]])
+        rows = rows.take(order[rng.permutation(len(rows))])
+
+        scaling = survey(rows.matrix, scale, allow_missing=True, keeps_gaps=True)
+        x = torch.cat([scaled(scaling, block).float() for block in rows.matrix.tensors()])
+        weight = rows.weight / rows.weight.mean()
+        centre, unit = np.zeros(loss.n_scores), np.ones(loss.n_scores)
+        if not has_classes:
+            centre = np.average(rows.y, 0, weight)
+            unit = np.sqrt(np.average((rows.y - centre) ** 2, 0, weight))
+            unit[unit == 0] = 1
+        y = torch.from_numpy(rows.y if has_classes else (rows.y - centre) / unit).float()
+
+        n_folds = round(1 / max(settings.validation_fraction, 1 / _MOST_FOLDS))
+        fold = _deal(rows, x, n_folds)
+        tensors = x, loss.outputs(y), torch.from_numpy(weight).float(), torch.from_numpy(fold)
+        x, outputs, weights, folds = (each.to(draws.device) for each in tensors)
+        units = torch.from_numpy(centre), torch.from_numpy(unit)
+        return cls(rows, loss, scaling, x, outputs, *units, weights, folds, n_folds)
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    @cached_property
+    def wanted(self) -> Tensor:
+        return self.loss.wanted(self.outputs)
+
+    @cached_property
+    def prior(self) -> Tensor:
+        return self.loss.prior(self.outputs, self.weight)
+
+    @cached_property
+    def is_held_out(self) -> Tensor:
+        """(folds, n) bool."""
+        return self.fold == torch.arange(self.n_folds, device=self.fold.device)[:, None]
+
+    @cached_property
+    def training(self) -> Tensor:
+        """(folds, 1, n): the weights of the rows that are learnt from while a fold is held out."""
+        return (self.weight * ~self.is_held_out)[:, None]
+
+    @cached_property
+    def judged(self) -> Tensor:
+        """(n,): the rows' weights when held out. It is 0 where no other fold has a row's class."""
+        if not isinstance(self.loss, Classes):
+            return self.weight
+        is_taught = self.training[:, 0] @ self.outputs.T > 0
+        return self.weight * is_taught[self.fold, self.outputs.argmax(0)]
+
+    def held_out(self, values: Tensor) -> Tensor:
+        """(O, n) from (folds, O, n): each row's values from the time when it was held out."""
+        return values.gather(0, self.fold.expand(1, values.shape[1], -1))[0]
+
+    def mean_loss(self, scores: Tensor) -> float:
+        """Of `scores`, (O, n)."""
+        return float(self.loss.slopes(scores, self.wanted).loss @ self.judged) / len(self)
+
+    def error(self, scores: Tensor) -> float:
+        """The mean squared error of each output. For classes, that is Brier's score."""
+        misses = self.loss.predictions(scores) - self.outputs
+        return float(misses.square().mean(0) @ self.weight) / len(self)
+
+
+def scaled(scaling: Scaling, block: Tensor) -> Tensor:
+    """(B, D) from the numeric forms `block`, (B, I), which stays as it is."""
+    return scaling.apply(block.clone()).nan_to_num_(0.0)
+
+
+def _sampled(rows: Labelled, room: int, has_classes: bool, rng: np.random.Generator) -> Labelled:
+    """The rows that have weight. Of too many, the common classes lose some and gain in weight."""
+    places = np.flatnonzero(rows.weight)
+    if len(places) <= room:
+        return rows if len(places) == len(rows) else rows.take(places)
+    classes = rows.y[places, 0].astype(int) if has_classes else 0 * places
+    counts = np.bincount(classes)
+    ordered = np.sort(counts)
+    quota = ((room - ordered.cumsum() + ordered) / np.arange(len(counts), 0, -1)).max()
+    chance = np.minimum(quota / counts[classes], 1)
+    chosen = rng.random(len(places)) < chance
+    sample = rows.take(places[chosen])
+    return Labelled(sample.matrix, sample.y, sample.weight / chance[chosen])
+
+
+def _merged(rows: Labelled) -> Labelled:
+    """Copies of a row become its weight, or they would be held out beside their twins.
+
+    Where columns have few values, separate cases look alike by chance. Those stay apart.
+    """
+    _, first, group, counts = np.unique(rows.hashes, True, True, True)
+    if len(first) == len(rows):
+        return rows
+    by_chance = np.full(len(rows), np.log(len(rows)))
+    for column in rows.matrix.columns():
+        _, value, alike = np.unique(column, return_inverse=True, return_counts=True)
+        by_chance += np.log(alike[value] / len(rows))
+    is_separate = by_chance > np.log(_PLAUSIBLE * counts[group])
+    keys = np.c_[np.where(is_separate, -1 - np.arange(len(rows)), group), rows.y]
+    _, first, group = np.unique(keys, return_index=True, return_inverse=True, axis=0)
+    kept = rows.take(first)
+    return Labelled(kept.matrix, kept.y, np.bincount(group.ravel(), rows.weight).astype(float))
+
+
+def _deal(rows: Labelled, x: Tensor, n_folds: int) -> NDArray[np.int64]:
+    """Deal rows to the folds in the order of their targets. Near copies stay together."""
+    fold = np.empty(len(rows), np.int64)
+    fold[np.argsort(rows.y[:, 0], kind="stable")] = np.arange(len(rows)) % n_folds
+    _, places, counts = np.unique(rows.hashes, return_index=True, return_counts=True)
+    places = np.sort(places[counts == 1])
+    near = first_near_copies(lambda index: x[torch.from_numpy(index)], places, x.shape[1])
+    if near is not None:
+        fold[places] = fold[near]
+    return fold

@@ -1,0 +1,138 @@
+"""One general rule whose scores are linear in all the inputs, as suits trends and wide tables."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from neurolcs.neural.conditions.subspaces import principal_axes
+from neurolcs.neural.embedding.alignment import by_column
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import TINY
+from neurolcs.neural.supervised.examples import Examples
+from neurolcs.neural.supervised.losses import Classes
+from neurolcs.neural.supervised.members import Block, Effects, Member, Trained
+from neurolcs.storage import saved_as
+
+_AXES, _AXES_ROWS = 128, 4096  # along which steps are scaled exactly, and the rows that show them
+_FIRST_RIDGE = 0.3  # times an input's variance over all rows
+_RIDGE_STEP, _RIDGES = 8, 10  # the ridge falls by this factor until held-out rows gain no more,
+_WORTHWHILE = 0.002  # which is this share of their loss
+_STEPS = 8  # at each ridge
+_MANY_CLASSES = 64  # beyond which each has too few rows to be worth the steps
+
+
+@dataclass
+class Linear(Member):
+    kind: ClassVar[str] = "linear"
+
+    weights: Tensor = saved_as("weights")  #: (O, D + 1), with the constants last
+    experience: Tensor = saved_as("experience")  #: (1,)
+    error: Tensor = saved_as("error")  #: (1,) per output, on held-out rows
+
+    @classmethod
+    def train(cls, examples: Examples, draws: Draws) -> Trained:
+        draws.restart(2)
+        many = isinstance(examples.loss, Classes) and examples.loss.n_outputs > _MANY_CLASSES
+        weights, held_out = (_discriminants if many else _regressions)(examples, draws)
+        weights = weights.mean(0) - pad(examples.prior[:, None], (examples.x.shape[1], 0))
+        spread = weights[:, :-1].square().sum(0) * examples.x[:_AXES_ROWS].var(0, correction=0)
+        importance = by_column(spread, examples.scaling.owners.to(spread.device))
+        figures = (spread.new_full((1,), v) for v in (len(examples), examples.error(held_out)))
+        return Trained(cls(importance, weights, *figures), held_out - examples.prior[:, None])
+
+    def __len__(self) -> int:
+        return 1
+
+    def scores(self, block: Block) -> Tensor:
+        weights = self.weights.to(block.dtype)
+        return torch.addmm(weights[:, -1:], weights[:, :-1], block.x.T)
+
+    def match(self, block: Block) -> Tensor:
+        return torch.ones(len(block.values), 1, dtype=torch.bool, device=block.device)
+
+    def effects(self, block: Block, count: int) -> Effects:
+        everyone = self.match(block)
+        return Effects(0 * everyone.long(), self.scores(block).T[:, None], everyone.float())
+
+    def describe(self) -> dict[str, Tensor]:
+        zero = 0 * self.error
+        figures = {"error": self.error, "experience": self.experience, "coverage": zero + 1}
+        return figures | {"specificity": zero, "n_hidden": zero.long(), "usefulness": zero + 1}
+
+
+@dataclass
+class _Covariance:
+    """Of some inputs: exact along their leading axes, and alike in all other directions."""
+
+    axes: Tensor  #: (E, D)
+    spread: Tensor  #: (E,)
+    rest: Tensor  #: 0-d
+
+    @classmethod
+    def of(cls, x: Tensor, draws: Draws) -> "_Covariance":
+        axes = principal_axes(x, min(_AXES, x.shape[1]), draws, passes=2, spare=8)
+        spread, n_others = (x @ axes.T).square().mean(0), x.shape[1] - len(axes)
+        rest = (x.square().sum(1).mean() - spread.sum()).clamp_min(0) / max(n_others, 1)
+        return cls(axes, spread, rest if n_others else spread[0])
+
+    def solve(self, vectors: Tensor, factor: Tensor | float, ridge: Tensor | float) -> Tensor:
+        """`vectors`, (..., D), over `factor` times the covariance, plus `ridge`."""
+        along, rest = vectors @ self.axes.T, 1 / (factor * self.rest + ridge)
+        return rest * vectors + (along * (1 / (factor * self.spread + ridge) - rest)) @ self.axes
+
+
+def _regressions(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
+    """Each fold's weights, (folds, O, D + 1), and the held-out scores: ridge or logistic regression
+    by preconditioned conjugate gradients, along a path of falling ridges."""
+    x, loss, training = examples.x, examples.loss, examples.training
+    covariance, axes = _Covariance.of(x[:_AXES_ROWS], draws), (1, 2)
+    ridge = _FIRST_RIDGE * len(x) * float(x[:_AXES_ROWS].square().mean()) + 1e-6
+    weights = pad(examples.prior[:, None], (x.shape[1], 0)).expand(examples.n_folds, -1, -1)
+    scores = weights[..., -1:].expand(-1, -1, len(x))
+    best = torch.inf, weights, scores[0]
+    for _ in range(_RIDGES):
+        held = pad(torch.full_like(x[0], ridge), (0, 1))
+        direction, before, last = 0 * weights, 0 * weights, torch.inf + weights[:, :1, :1]
+        for _ in range(_STEPS):
+            slopes = loss.slopes(scores, examples.wanted)
+            residual, mass = slopes.residual * training, (slopes.curvature * training).sum(2, True)
+            pull = torch.cat([residual @ x, residual.sum(2, True)], 2) - held * weights
+            inputs = covariance.solve(pull[..., :-1], mass, ridge)
+            step = torch.cat([inputs, pull[..., -1:] / (mass + 1e-3)], 2)
+            momentum = (((pull - before) * step).sum(axes, True) / last).clamp_min(0)
+            direction = step + momentum * direction
+            before, last = pull, (pull * step).sum(axes, True) + TINY
+            change = direction[..., :-1] @ x.T + direction[..., -1:]
+            bend = (loss.bend(scores, slopes, change)[:, None] * training).sum(axes, True)
+            bend += (held * direction * direction).sum(axes, True) + TINY
+            length = (pull * direction).sum(axes, True) / bend
+            longest = loss.longest_step / (change.abs().amax(axes, True) + TINY)
+            length = length.clamp(-longest, longest)
+            weights, scores = weights + length * direction, scores + length * change
+        least, found = best[0], examples.mean_loss(held_out := examples.held_out(scores))
+        if found < least:
+            best = found, weights, held_out
+        if not found < (1 - _WORTHWHILE) * least:
+            break
+        ridge /= _RIDGE_STEP
+    return best[1:]
+
+
+def _discriminants(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
+    """As `_regressions`, by linear discriminant analysis, which takes no steps."""
+    x, outputs = examples.x, examples.outputs
+    means = outputs @ x / outputs.sum(1, keepdim=True).clamp_min(1)
+    within = x[:_AXES_ROWS] - outputs[:, :_AXES_ROWS].T @ means
+    covariance, ridge = _Covariance.of(within, draws), 0.02 * x[:_AXES_ROWS].square().mean() + TINY
+    held_out, folds = torch.zeros_like(outputs), []
+    for training, is_held_out in zip(examples.training, examples.is_held_out, strict=True):
+        counts = outputs @ training.T
+        means = outputs @ (x * training.T) / (counts + TINY)
+        slopes = covariance.solve(means, 1.0, ridge)
+        constants = examples.prior[:, None] - (slopes * means).sum(1, keepdim=True) / 2
+        held_out[:, is_held_out] = torch.addmm(constants, slopes, x[is_held_out].T)
+        folds.append(torch.cat([slopes, constants], 1))
+    return torch.stack(folds), held_out

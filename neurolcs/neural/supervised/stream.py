@@ -1,0 +1,194 @@
+"""A committee that `partial_fit` keeps up to date.
+
+Rules that add up can't learn from a few rows without forgetting the rest. So a stream remembers an
+even sample of its rows, and a new committee is made from that whenever it has changed enough. If a
+fit came first, its committee stays, and the two share the say.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from neurolcs.neural.inputs.matrix import Matrix
+from neurolcs.neural.supervised.committee import Committee, HeldOut, Training
+from neurolcs.neural.supervised.examples import Labelled
+from neurolcs.neural.supervised.losses import Classes, Loss
+from neurolcs.neural.supervised.targets import Target
+from neurolcs.storage import under, with_prefix
+
+#: A stream remembers at most this many rows, or cells, but at least `_FEWEST_ROWS`.
+MOST_ROWS, MOST_CELLS, _FEWEST_ROWS = 2**16, 2**23, 2048
+_LONGEST = 4  # times those rows, beyond which old ones fade: longer follows drift more slowly
+_GROWTH = 0.2  # of the rows between committees: less is fresher, and slower
+_SURPRISE, _LEAST_SURPRISE = 0.2, 30.0  # a rise in the total loss that can't wait, and in nats
+_UNKNOWN = 10.0  # nats, the most that one row adds to that
+_FEWEST_AFTER_FIT = 0.02  # of a fit's rows: a committee from fewer would have next to no say
+
+
+@dataclass
+class Stream:
+    target: Target
+    fitted: Committee | None = None
+    recent: Committee | None = None
+    trust: float = 1.0  #: the say of `recent`
+    offset: Tensor | None = None  #: (O,) what the classes' shares among all rows add to the scores
+    memory: list[Labelled] = field(default_factory=list)  #: the sample, then each later call's rows
+    n_learnt: int = 0  #: the rows that the sample stands for
+    n_waiting: int = 0  #: the rows since
+    surprise: float = 0.0  #: their loss, less what was expected
+
+    @property
+    def committees(self) -> list[tuple[Committee, float]]:
+        """Each with its say."""
+        if self.fitted is None or self.recent is None:
+            return [(only, 1.0) for only in (self.fitted, self.recent) if only is not None]
+        both = (self.fitted, 1 - self.trust), (self.recent, self.trust)
+        return [(committee, say) for committee, say in both if say > 0]
+
+    def scores(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+        """(O, B), in float64 on the CPU."""
+        parts = [say * each.scores(values, dtype) for each, say in self.committees]
+        return sum(parts[1:], parts[0]) + (0 if self.offset is None else self.offset[:, None])
+
+    def add(self, rows: Labelled) -> bool:
+        """Take more rows. Returns whether `renew` must now be called."""
+        n_fitted = 0 if self.fitted is None else float(self.fitted.n_rows)
+        enough = max(_GROWTH * self._n_weighed(rows), _FEWEST_AFTER_FIT * n_fitted)
+        self.n_waiting += len(rows)
+        is_due = self.n_waiting >= min(enough, _capacity(rows)) or not self.committees
+        if not is_due:
+            usual, count = float(self.committees[-1][0].held_out_loss), self.n_learnt + n_fitted
+            self.surprise += self._loss_of(rows) - usual * len(rows)
+            is_due = self.surprise > max(_SURPRISE * usual * count, _LEAST_SURPRISE)
+        self.memory = [*self.memory, rows if is_due else _joined([rows])]
+        return is_due
+
+    def sample(self, seed: int) -> Labelled:
+        """Fold the waiting rows into the sample, and return it."""
+        rng, parts = np.random.default_rng([seed, self.n_learnt]), self.memory
+        sizes, room = np.array([len(part) for part in parts]), _capacity(parts[0])
+        if sizes.sum() > room:
+            odds = np.ones(sizes.sum())
+            if self.n_learnt:
+                odds[: sizes[0]] = self._n_weighed(parts[0]) / sizes[0]
+            chosen = np.split(rng.random(len(odds)) < room * odds / odds.sum(), sizes.cumsum()[:-1])
+            parts = [
+                part.take(np.flatnonzero(own)) for part, own in zip(parts, chosen, strict=True)
+            ]
+        self.memory, self.n_learnt = [_joined(parts)], self.n_learnt + self.n_waiting
+        self.n_waiting, self.surprise = 0, 0.0
+        return self.memory[0]
+
+    def renew(self, rows: Labelled, start: Callable[[Labelled, Loss], Training]) -> HeldOut | None:
+        """Make `recent` from the sample `rows`, unless none of them has one of the classes."""
+        if not (rows := self.target.known(rows)).weight.any():
+            return None
+        self.recent, held_out = start(rows, self.target.loss).run()
+        if self.fitted is None:
+            return held_out
+        return held_out._replace(scores=self._share_say(self.fitted, self.recent, *held_out))
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        state: dict[str, Any] = {name: getattr(self, name) for name in _COUNTS}
+        classes, tensors = (
+            self.target.classes,
+            {} if self.offset is None else {"offset": self.offset},
+        )
+        state |= {"n_columns": self.target.n_columns}
+        tensors |= {} if classes is None else {"classes": torch.tensor(classes)}
+        for name, committee in (("fitted", self.fitted), ("recent", self.recent)):
+            state[name], own = committee.export() if committee else (None, {})
+            tensors |= with_prefix(name, own)
+        if self.memory:
+            rows, state["n_sampled"] = (
+                _joined(self.memory),
+                len(self.memory[0]) * bool(self.n_learnt),
+            )
+            arrays = {"rows": rows.matrix.data, "n_levels": rows.matrix.n_levels}
+            arrays |= {"y": rows.y, "weight": rows.weight}
+            tensors |= with_prefix("memory", {n: torch.tensor(a) for n, a in arrays.items()})
+        return state, tensors
+
+    @classmethod
+    def restore(
+        cls, state: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
+    ) -> Self:
+        classes = tensors["classes"].numpy() if "classes" in tensors else None
+        stream = cls(Target(state["n_columns"], classes), offset=tensors.get("offset"))
+        for name in _COUNTS:
+            setattr(stream, name, state[name])
+        stream.fitted, stream.recent = (
+            state[name] and Committee.restore(state[name], under(name, tensors), device)
+            for name in ("fitted", "recent")
+        )
+        if arrays := {name: tensor.numpy() for name, tensor in under("memory", tensors).items()}:
+            matrix = Matrix(arrays["rows"], None, arrays["n_levels"].tolist())
+            rows = Labelled(matrix, arrays["y"], arrays["weight"])
+            parts = np.split(np.arange(len(rows)), [state["n_sampled"]])
+            stream.memory = [rows.take(part) for part in parts if len(part)]
+        return stream
+
+    def _n_weighed(self, rows: Labelled) -> int:
+        return min(self.n_learnt, _LONGEST * _capacity(rows))
+
+    def _losses(self, scores: Tensor, rows: Labelled) -> Tensor:
+        """(n,), for known `rows`, with measurements standardised."""
+        loss, unit = self.target.loss, self.committees[-1][0].unit[:, None]
+        wanted = loss.wanted(loss.outputs(torch.from_numpy(rows.y)))
+        return loss.slopes(scores / unit, wanted / unit).loss
+
+    def _loss_of(self, rows: Labelled) -> float:
+        total = _UNKNOWN * (len(rows) - len(known := self.target.known(rows))) * (not self.fitted)
+        if len(known):
+            losses = self._losses(_scores_of(self, known), known)
+            total += float(losses.clamp_max(_UNKNOWN).sum())
+        return total
+
+    def _share_say(
+        self, fitted: Committee, recent: Committee, rows: Labelled, new: Tensor
+    ) -> Tensor:
+        """Set `trust` by the stream's rows, but to at most twice their share of all rows.
+
+        Each committee's scores count as evidence beyond its own classes' shares, so a stream that
+        lacks some classes says nothing against them.
+        """
+        loss, old = self.target.loss, _scores_of(fitted, rows)
+        share = self.n_learnt / (self.n_learnt + float(fitted.n_rows))
+        priors = torch.stack([fitted.prior, recent.prior], 1)
+        overall = loss.scores(loss.predictions(priors) @ priors.new_tensor([[1 - share], [share]]))
+
+        def blend(trust: float) -> tuple[Tensor, Tensor]:
+            offset = overall - priors @ priors.new_tensor([[1 - trust], [trust]])
+            offset *= isinstance(loss, Classes)
+            return old.lerp(new, trust) + offset, offset[:, 0]
+
+        def loss_at(trust: float) -> float:
+            return float(self._losses(blend(trust)[0], rows) @ torch.from_numpy(rows.weight))
+
+        self.trust = min(np.linspace(0, min(1.0, 2 * share), 11).tolist(), key=loss_at)
+        scores, self.offset = blend(self.trust)
+        return scores
+
+
+_COUNTS = ("trust", "n_learnt", "n_waiting", "surprise")
+
+
+def _capacity(rows: Labelled) -> int:
+    return min(MOST_ROWS, max(_FEWEST_ROWS, MOST_CELLS // rows.matrix.n_columns))
+
+
+def _scores_of(model: Stream | Committee, rows: Labelled) -> Tensor:
+    return torch.cat([model.scores(block, torch.float32) for block in rows.matrix.tensors()], 1)
+
+
+def _joined(parts: list[Labelled]) -> Labelled:
+    """A dense copy, which owes nothing to the user's arrays."""
+    values = np.concatenate([part.matrix.read(slice(None)) for part in parts])
+    y, weight = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "weight")
+    )
+    return Labelled(Matrix(values, None, parts[0].matrix.n_levels.tolist()), y, weight)
