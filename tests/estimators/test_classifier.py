@@ -17,7 +17,7 @@ def make(**parameters):
     return LCSClassifier(n_nodes=16, random_state=0, **parameters)
 
 
-@parametrize_with_checks([LCSClassifier(n_nodes=16)])
+@parametrize_with_checks([LCSClassifier(n_nodes=8, max_steps=200)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

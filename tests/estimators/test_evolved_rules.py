@@ -43,7 +43,7 @@ def model():
 def test_the_ga_solves_a_multiplexer_that_random_children_do_not():
     bits, labels = multiplexer(4, 4000)
     evolved, random = (
-        LCSClassifier(evolve=evolve, max_steps=150_000, random_state=0).fit(
+        LCSClassifier(evolve=evolve, max_steps=60_000, random_state=0).fit(
             bits[:2000], labels[:2000]
         )
         for evolve in (True, False)

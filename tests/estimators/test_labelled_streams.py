@@ -41,11 +41,10 @@ def test_a_new_class_does_not_wait_for_the_stream_to_grow():
     assert np.mean(model.predict(TEST[Y_TEST == 3]) == 3) > 0.7
 
 
-def test_rows_of_one_class_do_not_undo_a_fit(usual):
-    model = make().fit(X[:700], Y[:700])
-    for _ in range(2):
-        model.partial_fit(X[BY_CLASS[0]], Y[BY_CLASS[0]])
-    assert model.score(TEST, Y_TEST) > usual - 0.03
+def test_rows_of_a_few_classes_do_not_undo_a_fit(usual):
+    model = make().fit(X[:300], Y[:300])
+    for rows in BY_CLASS[:3]:
+        assert model.partial_fit(X[rows], Y[rows]).score(TEST, Y_TEST) > usual - 0.03
 
 
 def test_a_stream_after_a_fit_follows_a_change():

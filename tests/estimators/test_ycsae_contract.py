@@ -40,7 +40,7 @@ def model():
 @checks.parametrize_with_checks(
     [
         YCSAE(),
-        YCSAE(supervised=True),
+        YCSAE(supervised=True, max_steps=200),
         YCSAE(output="niches"),
         YCSAE.paper(n_rules=20, max_steps=60),
     ]

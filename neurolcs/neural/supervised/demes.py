@@ -5,9 +5,10 @@ rule's fitness is what it adds to its deme's prediction, and one that repeats ot
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -192,11 +193,15 @@ def _range(values: Tensor) -> Tensor:
 
 def signature_of(matched: Tensor) -> Tensor:
     """(...,) from (..., n): exact sums of small whole numbers that stand for the rows."""
-    n_rows = matched.shape[-1]
-    places = torch.arange(n_rows, device=matched.device) + 1
-    marks = torch.stack([places * places * 7919 % p for p in (1000003, 999983, 999979)], 1)
-    sums = (matched @ (1 + marks % (2**21 // n_rows)).float()).long()
+    sums = (matched @ _marks(matched.shape[-1]).to(matched.device)).long()
     return (sums[..., 0] << 42) + (sums[..., 1] << 21) + sums[..., 2]
+
+
+@lru_cache(maxsize=1)
+def _marks(n_rows: int) -> Tensor:
+    """(n, 3): random, and so small that any sum of a column is below 2 ** 21."""
+    marks = np.random.default_rng(0).integers(1, 2**21 // n_rows, (n_rows, 3), endpoint=True)
+    return torch.from_numpy(marks).float()
 
 
 def _subsume(conditions: Tensor, signature: Tensor, new: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from neurolcs.neural.embedding.alignment import by_column
 from neurolcs.neural.engine import credit
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import covered
-from neurolcs.neural.engine.niches import TINY, Pairs
+from neurolcs.neural.engine.niches import GENERAL, TINY, Pairs
 from neurolcs.neural.engine.population import Rules, RuleTensors
 from neurolcs.neural.engine.settings import Context, Settings
 from neurolcs.neural.inputs.basis import Basis
@@ -38,6 +38,7 @@ _FREQUENCY, _SPAN = 0.2, 2.5  # the lowest, per niche radius; and the log of the
 _FIRST_RIDGE, _RIDGE_STEP, _RIDGES = 0.1, 8.0, 5  # held-out rows move the ridge by this factor
 _FLOOR = 0.06  # of a class's share of the rows: its least vote, as least squares can give it none
 _NOTABLE = 0.25  # of the mean importance: a column with this much counts half
+_PROBES = 64  # rows that the columns' importance is measured on
 _ROWS_AT_ONCE = 2**14
 
 
@@ -83,7 +84,7 @@ class Regions(Member):
     ) -> Trained:
         """`relevance`, (I,), has each column's importance to other rules."""
         draws.restart(3)
-        axes = _find_axes(examples, relevance, draws)
+        axes = _find_axes(examples, relevance, draws).contiguous()
         x, zero = examples.x @ axes.T, examples.x.new_zeros(())
         context = Context(settings, draws, len(x), zero.long(), zero, zero, zero)
         rules = covered(Ellipsoid, x[:_POOL_ROWS], Basis.none(x), n_rules, context)
@@ -94,10 +95,9 @@ class Regions(Member):
             zero, rules, axes, floor, examples.prior, loss=examples.loss, settings=settings
         )
         held_out = regions._fit_heads(x, examples)
-        variance = examples.x[:_POOL_ROWS].var(0, correction=0)
-        regions.importance = by_column(
-            regions._sensitivity() * variance, examples.scaling.owners.to(x.device)
-        )
+        loadings = axes.square() * examples.x[:_POOL_ROWS].var(0, correction=0)
+        by_input = regions._sensitivity(x) @ (loadings / (loadings.sum(1, keepdim=True) + TINY))
+        regions.importance = by_column(by_input, examples.scaling.owners.to(x.device))
         return Trained(regions, regions._as_scores(held_out))
 
     @staticmethod
@@ -112,8 +112,7 @@ class Regions(Member):
         return len(self.rules)
 
     def scores(self, block: Block) -> Tensor:
-        _, share, outputs = self._answer(self._seen(block))
-        return self._as_scores((share[..., None] * outputs).sum(1))
+        return self._as_scores(self._votes(self._seen(block)))
 
     def match(self, block: Block) -> Tensor:
         return self._matcher(block.dtype).match(self._seen(block))
@@ -151,6 +150,10 @@ class Regions(Member):
         outputs = self.rules.body.outputs(niches.rule, x)
         return niches.rule, votes(self.rules, niches, self.settings), outputs
 
+    def _votes(self, x: Tensor) -> Tensor:
+        _, share, outputs = self._answer(x)
+        return (share[..., None] * outputs).sum(1)
+
     def _as_scores(self, outputs: Tensor) -> Tensor:
         """(O, B) from (B, outputs)."""
         if isinstance(self.loss, Classes):
@@ -161,7 +164,7 @@ class Regions(Member):
         """Solve for the outputs' weights. Returns (n, outputs): the votes for held-out rows."""
         rules, y = self.rules, examples.outputs.T
         niches = self._matcher(x.dtype).rank(x, Body.niche)
-        moments = self._moments(x, examples)
+        moments = self._moments(x, niches.rule, examples)
         total, rules.error = moments.sum(0), torch.ones_like(rules.error)
         share = votes(rules, niches, self.settings)
 
@@ -195,15 +198,15 @@ class Regions(Member):
         rules.niche_size = pairs.total(sizes) / (pairs.total(share) + TINY)
         return (share[..., None] * outputs).sum(1)
 
-    def _moments(self, x: Tensor, examples: Examples) -> Tensor:
+    def _moments(self, x: Tensor, best: Tensor, examples: Examples) -> Tensor:
         """(folds, N, F, F + outputs): each rule's sums of features times features and outputs.
 
-        Each row teaches its best matching rules, by their rank, and the general rule in full.
+        Each row teaches its `best` rules, (n, K), by their rank, and the general rule in full.
         """
         rules, body = self.rules, self.rules.body
-        rule = pad(self._matcher(x.dtype).rank(x, Body.niche, general=False).rule, (0, 1))
-        shares = credit.rank_weights(rule.shape[1] - 1, Body.sharing(self.settings), x.device)
-        weight = examples.weight[:, None] * pad(shares, (0, 1), value=1.0)
+        shares = credit.rank_weights(best.shape[1], Body.sharing(self.settings), x.device)
+        rule = pad(best, (0, 1), value=GENERAL)
+        weight = examples.weight[:, None] * pad(shares * (best != GENERAL), (0, 1), value=1.0)
         rules.experience = Pairs(rule, len(rules)).total(weight)
         n_features, n_outputs = body.head.shape[1:]
         moments = x.new_zeros(examples.n_folds, len(rules), n_features, n_features + n_outputs)
@@ -215,13 +218,13 @@ class Regions(Member):
             moments[fold, number].addmm_(weighted, torch.cat([features, y[rows]], 1))
         return moments
 
-    def _sensitivity(self) -> Tensor:
-        """(D,): the squared slope of the rules' outputs along each input, at their centres."""
-        body, n_inputs = self.rules.body, len(self.axes)
-        turned = body.nodes[:, :-1] * body.nodes[:, -1:].cos()
-        slopes = body.head[:, :n_inputs] + turned @ body.head[:, n_inputs + 1 :]
-        scatter = ((slopes @ slopes.mT) * self.rules.experience[:, None, None]).sum(0)
-        return ((scatter @ self.axes) * self.axes).sum(0).clamp_min(0)
+    def _sensitivity(self, x: Tensor) -> Tensor:
+        """(E,): how far the votes move when a row takes another's value along each axis."""
+        rows, n_axes = x[:_PROBES], x.shape[1]
+        is_swapped = torch.eye(n_axes + 1, n_axes, dtype=x.dtype, device=x.device)[:, None]
+        found = self._votes(rows.lerp(rows.roll(1, 0), is_swapped).flatten(0, 1))
+        found = found.unflatten(0, (n_axes + 1, -1))
+        return (found[:-1] - found[-1]).square().sum((1, 2))
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_matchers"}
@@ -269,4 +272,4 @@ def _solve(moments: Tensor, n_inputs: int, ridge: float) -> Tensor:
     factor, failed = torch.linalg.cholesky_ex(gram)
     half = torch.linalg.solve_triangular(factor, moments[..., n_features:], upper=False)
     head = torch.linalg.solve_triangular(factor.mT, half, upper=True)
-    return torch.where(failed[:, None, None] == 0, head, 0.0)
+    return torch.where(failed[:, None, None] == 0, head, 0.0).contiguous()

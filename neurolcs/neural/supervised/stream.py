@@ -153,8 +153,8 @@ class Stream:
     ) -> Tensor:
         """Set `trust` by the stream's rows, but to at most twice their share of all rows.
 
-        Each committee's scores count as evidence beyond its own classes' shares, so a stream that
-        lacks some classes says nothing against them.
+        Each committee's scores count as evidence beyond its own classes' shares. A stream can't
+        speak for classes that it lacks, so the less its shares are like the fit's, the less its say.
         """
         loss, old = self.target.loss, _scores_of(fitted, rows)
         share = self.n_learnt / (self.n_learnt + float(fitted.n_rows))
@@ -169,7 +169,8 @@ class Stream:
         def loss_at(trust: float) -> float:
             return float(self._losses(blend(trust)[0], rows) @ torch.from_numpy(rows.weight))
 
-        self.trust = min(np.linspace(0, min(1.0, 2 * share), 11).tolist(), key=loss_at)
+        alike = float(loss.predictions(priors).amin(1).sum()) if isinstance(loss, Classes) else 1.0
+        self.trust = min(np.linspace(0, min(1.0, 2 * share) * alike**2, 11).tolist(), key=loss_at)
         scores, self.offset = blend(self.trust)
         return scores
 
