@@ -6,7 +6,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import numba
 import numpy as np
 import pandas as pd
 import torch
@@ -80,6 +79,8 @@ def start(description: str, sets=tuple(SETS), seeds: int = 3, **more: dict) -> a
         parser.add_argument("--" + name.replace("_", "-"), **settings)
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
+    import numba  # which the GPU check, also served by this file, does without
+
     numba.set_num_threads(1)  # or UMAP's first fit gives torch a thread for every core
     torch.set_num_threads(1)
     threadpool_limits(1)

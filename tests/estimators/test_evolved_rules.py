@@ -40,7 +40,7 @@ def model():
     return LCSClassifier(random_state=0).fit(*customers(1500))
 
 
-def test_the_ga_solves_a_multiplexer_that_random_children_do_not():
+def test_the_ga_solves_a_multiplexer_sooner_than_random_children():
     bits, labels = multiplexer(4, 4000)
     evolved, random = (
         LCSClassifier(evolve=evolve, max_steps=60_000, random_state=0).fit(
@@ -49,8 +49,7 @@ def test_the_ga_solves_a_multiplexer_that_random_children_do_not():
         for evolve in (True, False)
     )
     errors = [1 - each.score(bits[2000:], labels[2000:]) for each in (evolved, random)]
-    assert errors[0] < 0.01
-    assert errors[1] > 0.03
+    assert errors[0] < 0.005 < errors[1] / 2
     for rule in evolved.describe_rules()[:10].itertuples():
         tests = dict(test.split(" = ") for test in rule.condition.split(" and "))
         address = sum(int(tests[f"x{place}"]) << place for place in range(4))

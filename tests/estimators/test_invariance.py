@@ -78,10 +78,10 @@ def test_streaming_the_rows_in_small_batches(usual, size):
 
 def test_streaming_small_batches_to_a_classifier():
     train, test, y, y_test = TABLES["digits"]
-    model = LCSClassifier(random_state=0)
+    model = LCSClassifier(max_steps=1000, random_state=0)
     for rows in np.array_split(np.arange(len(train)), 60):
         model.partial_fit(train[rows], y[rows], classes=range(10))
-    early = LCSClassifier(random_state=0).fit(train[:100], y[:100])
+    early = LCSClassifier(max_steps=1000, random_state=0).fit(train[:100], y[:100])
     assert model.score(test, y_test) > max(0.93, early.score(test, y_test))
 
 

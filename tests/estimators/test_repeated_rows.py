@@ -109,3 +109,18 @@ def test_every_step_of_a_finite_world_is_learnt():
     register, action = rng.integers(2, size=(4000, 3)), rng.integers(2, size=4000)
     logged = register, action, np.c_[action, register[:, :2]]
     assert -anticipator().fit(logged).score(logged) < 1e-3
+
+
+def test_a_table_of_a_few_things_that_come_up_again_and_again():
+    rng = np.random.default_rng(0)
+    traits, kind, drawn = (
+        rng.normal(size=(40, 10)),
+        rng.integers(3, size=40),
+        rng.integers(40, size=1000),
+    )
+    assert LCSClassifier(random_state=0).fit(traits[drawn], kind[drawn]).score(traits, kind) == 1
+
+
+def test_the_smallest_truth_table():
+    bits, either = [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0]
+    assert LCSClassifier(random_state=0).fit(bits, either).predict(bits).tolist() == either

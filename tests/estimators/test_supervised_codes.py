@@ -1,4 +1,4 @@
-"""YCSAE(supervised=True): columns that tell the targets, mislead no classifier, and keep the rest."""
+"""YCSAE(supervised=True): columns that tell the targets, mislead no one, and keep the rest."""
 
 import numpy as np
 import pandas as pd

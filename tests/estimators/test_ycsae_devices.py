@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from contextlib import nullcontext
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -17,16 +18,22 @@ X, Y = load_digits(return_X_y=True)
 
 
 class WorkingViews(TorchFunctionMode):
-    """The lazy device puts the results of `split` and `unbind` on the CPU. Slices stay on it."""
+    """The lazy device puts the results of `split` and its like on the CPU. Slices stay."""
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name = getattr(function, "__name__", "")
-        if name in ("split", "unbind"):
+        if name in ("split", "chunk", "unbind"):
             tensor, *rest = args
-            size = rest.pop(0) if name == "split" else 1
+            size = 1 if name == "unbind" else rest.pop(0)
             axis = rest[0] if rest else (kwargs or {}).get("dim", 0)
             length = tensor.shape[axis]
-            parts = [tensor.narrow(axis, i, min(size, length - i)) for i in range(0, length, size)]
+            size = length // size if name == "chunk" else size
+            starts = (
+                np.cumsum([0, *size[:-1]]) if isinstance(size, list) else range(0, length, size)
+            )
+            edges = [*map(int, starts), length]
+            parts = [tensor.narrow(axis, start, stop - start) for start, stop in pairwise(edges)]
+            parts = parts if length or name == "unbind" else [tensor]
             return tuple(part.squeeze(axis) if name == "unbind" else part for part in parts)
         return function(*args, **(kwargs or {}))
 
@@ -69,10 +76,9 @@ def test_everything_stays_on_the_models_device(lazy_device, parameters, tmp_path
 
 @pytest.mark.usefixtures("working_views")
 def test_rules_that_predict_stay_on_the_models_device(lazy_device, tmp_path):
-    model = LCSClassifier(n_rules=5, n_nodes=3, max_steps=40, device=lazy_device, random_state=0)
-    model.fit(X[:64, 20:24], Y[:64]).partial_fit(16 - X[:40, 20:24], Y[:40]).save(
-        tmp_path / "model"
-    )
+    model = LCSClassifier(n_rules=16, n_nodes=3, max_steps=100, device=lazy_device, random_state=0)
+    model.fit(X[:64, 20:24], Y[:64]).save(tmp_path / "model")
+    assert len(model.explain(X[:2, 20:24])) and len(model.describe_rules())
     votes = [
         m.predict_proba(X[:9, 20:24]) for m in (model, neurolcs.load(tmp_path / "model", "cpu"))
     ]

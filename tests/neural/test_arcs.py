@@ -54,7 +54,7 @@ def test_scores_stay_the_sum_of_the_matching_rules_through_deletion():
     assert len(list(run.rounds())) > 3
     demes = run.demes
     assert len(demes) == 21
-    added = demes.weights.mT @ arcs.match(demes.conditions, run.codes).float()
+    added = demes.weights.mT @ arcs.match(demes.conditions, run.codes.whole).float()
     torch.testing.assert_close(demes.scores, added, atol=1e-3, rtol=0)
 
 

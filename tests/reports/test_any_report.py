@@ -54,7 +54,8 @@ def test_a_world_model_from_python_is_given_its_maze(report):
 
 def test_any_model_has_settings_curves_and_rule_statistics(folder, report):
     page = report(folder)
-    assert page.titles == ["Learning", "Population", "Settings"]
+    assert page.titles == ["Rules for the label", "Columns", "Learning", "Population", "Settings"]
+    assert any("x0" in row["if"] for row in page.rows("Rules for the label"))
     assert page.section("Learning")("img")
     assert page.facts["max_steps"] == "200"
     errors = next(row for row in page.rows("Population") if row["statistic"] == "error")

@@ -1,5 +1,6 @@
 """A linear layer that is applied to many blocks of rows, by the fastest library at hand."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import linear
 
 _FEWEST_INPUTS, _FEWEST_ROWS = 48, 32  # for which converting to oneDNN's layout pays
-_FEWEST_PRODUCTS = 2**21  # of numbers, for which it pays if the weights are used only once
+_FEWEST_PRODUCTS = 2**21  # of numbers, for which converting weights that soon change pays
 
 
 class Product:
@@ -33,8 +34,16 @@ class Product:
         return self.weights.contiguous().to_mkldnn(), bias
 
 
+def products_with(right: Tensor, n_rows: int) -> Callable[[Tensor], Tensor]:
+    """From (G, A, n) to (G, A, B), for a few groups of long rows `right`, (G, B, n).
+
+    `n_rows` is about how many rows of each group will come.
+    """
+    if not right.is_cpu or right[0].numel() * n_rows < _FEWEST_PRODUCTS:
+        return lambda left: left @ right.float().mT
+    groups = [Product(own.float()) for own in right]
+    return lambda left: torch.stack([g.apply(own) for g, own in zip(groups, left, strict=True)])
+
+
 def inner_products(left: Tensor, right: Tensor) -> Tensor:
-    """(G, A, B) from (G, A, n) and (G, B, n), for a few groups of long rows."""
-    if not left.is_cpu or left[0].numel() * right.shape[1] < _FEWEST_PRODUCTS:
-        return left @ right.mT
-    return torch.stack([Product(b).apply(a) for a, b in zip(left, right, strict=True)])
+    return products_with(right, left.shape[1])(left)

@@ -4,16 +4,19 @@ A test passes an arc of one view's ring of codes (see `bins`). It is packed into
 view, first code and width, so a condition is a row of integers that can be sorted and compared.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from neurolcs.neural.devices.products import inner_products
 from neurolcs.neural.supervised.bins import RING
 
 MOST_TESTS = 10  #: in a condition: more reach deeper interactions, and are harder to read
 ANY = RING - 1  #: the width of #
 EMPTY = 2**40 + ANY  #: the # in a place that holds no test. It sorts last.
+_BLOCK_ROWS, _MATCHED_AT_ONCE = 4096, 2**19  # on a CPU: rows, and rules times rows
 
 
 class Arcs(NamedTuple):
@@ -72,3 +75,36 @@ def tidy(conditions: Tensor) -> Tensor:
     places = torch.arange(conditions.shape[-1], device=conditions.device)
     implied = (lies_within & ((inner != outer) | (places[:, None] < places))).any(-2)
     return conditions.masked_fill(implied, EMPTY).sort().values
+
+
+class Codes:
+    """A table's codes, (V, n), matched in pieces that the processor's cache can hold."""
+
+    def __init__(self, whole: Tensor) -> None:
+        self.whole, self.size = whole, _BLOCK_ROWS if whole.is_cpu else whole.shape[1]
+        self.blocks = [block.contiguous() for block in whole.split(self.size, 1)]
+        self._n_rules = max(64, _MATCHED_AT_ONCE // self.blocks[0].shape[1])
+
+    def beside(self, *tables: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        """Each block, with its rows of `tables`, (..., n)."""
+        return zip(self.blocks, *(table.split(self.size, -1) for table in tables), strict=True)
+
+    def sums(self, conditions: Tensor, table: Tensor) -> Tensor:
+        """(G, N, Q): of `table`, (G, Q, n), over the rows that `conditions`, (G, N, K), match."""
+        sums = table.new_zeros(*conditions.shape[:2], table.shape[1])
+        for block, rows in self.beside(table):
+            parts = conditions.split(self._n_rules, 1)
+            sums += torch.cat([inner_products(match(p, block).float(), rows) for p in parts], 1)
+        return sums
+
+    def add_up(self, conditions: Tensor, weights: Tensor) -> Tensor:
+        """(G, O, n): the `weights`, (G, N, O), of the `conditions` that match each row."""
+        totals = []
+        for block in self.blocks:
+            total = weights.new_zeros(len(weights), weights.shape[2], block.shape[1])
+            for part, own in zip(
+                *(t.split(self._n_rules, 1) for t in (conditions, weights)), strict=True
+            ):
+                total.baddbmm_(own.mT, match(part, block).to(weights.dtype))
+            totals.append(total)
+        return torch.cat(totals, 2)

@@ -4,6 +4,7 @@ Two parents give a *stem*. Its brood is the stem with each of many further tests
 one's opposite, which one matrix product judges. The fittest of the brood is the offspring.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
-from neurolcs.neural.devices.products import inner_products
+from neurolcs.neural.devices.products import products_with
 from neurolcs.neural.engine import operators
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY
@@ -170,7 +171,7 @@ class Breeder:
         self, stems: Tensor, tests: Tensor, directions: Tensor, window: Window, n_added: int
     ) -> tuple[Tensor, Tensor]:
         """Conditions, (demes, G, K), and their gains: `stems` with up to `n_added` `tests`."""
-        passed = arcs.passes(tests, window.codes).float()
+        passed = products_with(arcs.passes(tests, window.codes), 2 * n_added * stems.shape[1])
         choices = torch.cat([0 * tests[:, :1] + EMPTY, tests, arcs.opposite(tests)], 1)
         self.credit *= _FADING
         parts = []
@@ -242,11 +243,11 @@ def _along(directions: Tensor, window: Window) -> tuple[Tensor, Tensor]:
     return torch.stack([centred, curvature], 1), total
 
 
-def _gains(inside: Tensor, passed: Tensor, total: Tensor) -> Tensor:
+def _gains(inside: Tensor, passed: Callable[[Tensor], Tensor], total: Tensor) -> Tensor:
     """(demes, G, 1 + 2T): what a stem would take off the loss alone, with each test, and with each
     test's opposite."""
     inside = inside.flatten(1, 2)
-    whole, part = inside.sum(2, keepdim=True), inner_products(inside, passed)
+    whole, part = inside.sum(2, keepdim=True), passed(inside)
     pull, bend = torch.cat([whole, part, whole - part], 2).chunk(2, 1)
     return _gain(pull, bend, total)
 

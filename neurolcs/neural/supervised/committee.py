@@ -151,7 +151,7 @@ class Training:
         return {"labels": torch.tensor(self.evolution.demes.held_out_loss)}
 
     def _rulebook(self) -> Trained:
-        return Rulebook.train(self.evolution.best, self.evolution.bins, self.evolution.codes)
+        return Rulebook.train(self.evolution.best, self.evolution.bins, self.evolution.codes.whole)
 
     def _convene(self, trained: list[Trained]) -> tuple[Committee, HeldOut]:
         examples, scores = self.examples, torch.stack([each.held_out for each in trained])

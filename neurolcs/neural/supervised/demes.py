@@ -18,6 +18,7 @@ from neurolcs.neural.engine import operators
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import GENERAL, TINY
 from neurolcs.neural.supervised import arcs
+from neurolcs.neural.supervised.arcs import Codes
 from neurolcs.neural.supervised.examples import Examples
 from neurolcs.neural.supervised.losses import Slopes
 
@@ -30,7 +31,6 @@ _DAMPING = 0.2  # keeps like rules from taking large weights that cancel
 _REVISED = 40  # older rules that learn again beside each generation's offspring
 _UNTRIED = 0.05  # of the gain that chose it, an offspring's fitness until it has learnt again
 _OVERSURE = 0.3  # the most that scores are scaled down by, when they are judged
-_MATCHED_AT_ONCE = 2**20  # rules times rows, which the cache can hold
 
 
 class Offspring(NamedTuple):
@@ -58,7 +58,7 @@ class Demes:
         ones = torch.ones_like(weights[..., 0])
         conditions = ones.long()[..., None].expand(-1, -1, arcs.MOST_TESTS) * arcs.EMPTY
         scores = weights.mT.expand(-1, -1, len(examples))
-        signature = ones.long() * signature_of(torch.ones_like(scores[0, :1]))
+        signature = _as_signature(_marks(len(examples)).sum(1)).to(ones.device) * ones.long()
         return cls(
             examples, conditions, weights, TINY * ones, mutation_rate * ones, signature, scores
         )
@@ -102,33 +102,32 @@ class Demes:
             chosen[name] = torch.where(is_better.view(-1, *[1] * (new.ndim - 1)), new, old)
         return replace(self, **chosen)
 
-    def fittest(self, count: int, codes: Tensor) -> Self:
+    def fittest(self, count: int, codes: Codes) -> Self:
         """With only `count` rules in each deme. The general one takes over the others' mean."""
         if len(self) <= count:
             return self
         fitness = pad(self.fitness[:, GENERAL + 1 :], (1, 0), value=torch.inf)
         order = fitness.argsort(dim=1, descending=True, stable=True)
-        lost, training = torch.zeros_like(self.scores), self.examples.training
-        for victims in order[:, count:].split(at_once(codes), 1):
-            matched = arcs.match(at(self.conditions, victims), codes).float()
-            lost.baddbmm_(at(self.weights, victims).mT, matched)
+        victims, training = order[:, count:], self.examples.training
+        lost = codes.add_up(at(self.conditions, victims), at(self.weights, victims))
         mean = (lost * training).sum(2, keepdim=True) / (training.sum(2, keepdim=True) + TINY)
         rest: dict[str, Any] = {n: at(getattr(self, n), order[:, :count]) for n in _BY_RULE}
         rest["weights"][:, GENERAL] += mean[..., 0]
         return replace(self, **rest, scores=self.scores - lost + mean)
 
-    def joined_by(self, offspring: Offspring, codes: Tensor, draws: Draws) -> Self:
+    def joined_by(self, offspring: Offspring, codes: Codes, draws: Draws) -> Self:
         """The next generation: `offspring` learn their weights together with a few older rules."""
         size, (n_demes, count) = len(self), offspring.gain.shape
         odds = pad(self.fitness[:, GENERAL + 1 :].log() / 2, (1, 0), value=torch.inf)
         older = operators.distinct_roulette(odds, draws.uniform(n_demes, size), min(size, _REVISED))
-        new = torch.arange(size, size + count, device=codes.device).expand(n_demes, -1)
+        new = torch.arange(size, size + count, device=self.scores.device).expand(n_demes, -1)
         conditions = torch.cat([self.conditions, offspring.conditions], 1)
         weights, places = pad(self.weights, (0, 0, 0, count)), torch.cat([older, new], 1)
 
-        matched = arcs.match(at(conditions, places), codes).float()
-        signature = torch.cat([self.signature, signature_of(matched[:, -count:])], 1)
-        step, change, variance = self._newton(matched, at(weights, places))
+        learners = at(conditions, places)
+        matched = [arcs.match(learners, block) for block in codes.blocks]
+        step, change, variance = self._newton(matched, at(weights, places), codes)
+        signature = torch.cat([self.signature, signature_of(offspring.conditions, codes)], 1)
         owners = _subsume(conditions, signature, new)
         places = torch.cat([older, owners], 1)
         weights += (places[:, None] == _range(signature)[:, None]).float() @ step
@@ -145,28 +144,32 @@ class Demes:
             scores=self.scores + change,
         )
 
-    def _newton(self, matched: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _newton(
+        self, matched: list[Tensor], weights: Tensor, codes: Codes
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """A damped Newton step for the `weights`, (demes, A, O), of the rules that have `matched`
-        rows, (demes, A, n). The general rule is first.
+        rows in each block, (demes, A, B). The general rule is first.
 
         Returns the step, the change in the scores, and the curvature that each rule has apart from
         the general one. All scores share one matrix of the overlaps between rules.
         """
-        residual, curvature, _ = self.slopes
-        sums = inner_products(matched, torch.cat([residual, curvature], 1))
-        pull, bend = sums.chunk(2, 2)
-        ridge = torch.where(_range(pull) == GENERAL, 1e-3, RIDGE)[:, None]
+        (residual, curvature, _), (_, count, n_scores) = self.slopes, weights.shape
+        sums = weights.new_zeros(len(weights), count, 2 * n_scores + count)
+        for own, (_, *slopes) in zip(matched, codes.beside(residual, curvature), strict=True):
+            own = own.float()
+            sums += inner_products(own, torch.cat([*slopes, own * slopes[1].mean(1, True)], 1))
+        pull, bend, overlap = sums.split([n_scores, n_scores, count], 2)
+        ridge = torch.where(_range(pull) == GENERAL, 1e-3, RIDGE).float()[:, None]
         ridge = ridge / (1 + (weights / _LARGE).square().sum(2, keepdim=True))
         pull = pull - (_range(pull) != GENERAL)[:, None] * ridge * weights
 
-        overlap = inner_products(matched * curvature.mean(1, keepdim=True), matched)
         size = (overlap.diagonal(dim1=1, dim2=2)[..., None] + ridge).rsqrt()
-        overlap *= size * size.mT
+        overlap = overlap * size * size.mT
         overlap.diagonal(dim1=1, dim2=2).fill_(1 + _DAMPING)
         unit = (bend + ridge).rsqrt()
         step = unit * torch.linalg.solve_ex(overlap, unit * pull).result
 
-        change = step.mT @ matched
+        change = torch.cat([step.mT @ own.float() for own in matched], 2)
         along = (curvature * change * change).sum(2) + (ridge * step * step).sum(1)
         longest = self.examples.loss.longest_step / (change.abs().amax(2) + TINY)
         length = _STEP * ((pull * step).sum(1) / (along + TINY)).clamp(0, 1).minimum(longest)
@@ -182,25 +185,25 @@ def at(values: Tensor, places: Tensor) -> Tensor:
     return values[torch.arange(len(values), device=values.device)[:, None], places]
 
 
-def at_once(codes: Tensor) -> int:
-    """How many rules to match on `codes`, (V, n), in one pass."""
-    return max(16, _MATCHED_AT_ONCE // codes.shape[1])
-
-
 def _range(values: Tensor) -> Tensor:
     return torch.arange(values.shape[1], device=values.device)
 
 
-def signature_of(matched: Tensor) -> Tensor:
-    """(...,) from (..., n): exact sums of small whole numbers that stand for the rows."""
-    sums = (matched @ _marks(matched.shape[-1]).to(matched.device)).long()
+def signature_of(conditions: Tensor, codes: Codes) -> Tensor:
+    """(demes, N): from exact sums of small whole numbers that stand for the rows that they match."""
+    marks = _marks(codes.whole.shape[1]).to(conditions.device).expand(len(conditions), -1, -1)
+    return _as_signature(codes.sums(conditions, marks))
+
+
+def _as_signature(sums: Tensor) -> Tensor:
+    sums = sums.long()
     return (sums[..., 0] << 42) + (sums[..., 1] << 21) + sums[..., 2]
 
 
 @lru_cache(maxsize=1)
 def _marks(n_rows: int) -> Tensor:
-    """(n, 3): random, and so small that any sum of a column is below 2 ** 21."""
-    marks = np.random.default_rng(0).integers(1, 2**21 // n_rows, (n_rows, 3), endpoint=True)
+    """(3, n): random, and so small that any sum along a row is below 2 ** 21."""
+    marks = np.random.default_rng(0).integers(1, 2**21 // n_rows, (3, n_rows), endpoint=True)
     return torch.from_numpy(marks).float()
 
 

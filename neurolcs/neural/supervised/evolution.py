@@ -26,6 +26,8 @@ _FEW_ROWS, _MOST_OF_FEW, _MOST_ROWS = 2048, 0.75, 2**15
 _STEMS = 768  # in an exploring generation: enough to meet most pairs among 40 columns
 _LATEST = 0.25  # a long fit's gain is judged over this share of its generations
 _FLOOR = 0.05  # of the first loss: gains are judged against the loss and this, as it may near 0
+_SURE_ROWS = 4000  # from which `tolerance` holds as it is
+_FEWEST_EACH = 10  # rows for each of many classes
 _STEADY = 0.05  # that share of the gain so far
 _UNEXPLAINED = 0.9  # while the loss is above this share of the first, a stall is met by exploring,
 _TRIES = 3  # this many times in a row
@@ -41,8 +43,9 @@ class Evolution:
         self.best = self.demes = Demes.general(examples, settings.mutation_rate)
         self.bins = Bins.of(examples, self.demes.slopes.residual)
         blocks = examples.rows.matrix.tensors()
-        self.codes = torch.cat([self.bins.encode(block) for block in blocks], 1).to(draws.device)
-        self.breeder = Breeder.of(self.bins, self.codes, examples.n_folds, settings, draws)
+        codes = torch.cat([self.bins.encode(block) for block in blocks], 1).to(draws.device)
+        self.codes = arcs.Codes(codes)
+        self.breeder = Breeder.of(self.bins, codes, examples.n_folds, settings, draws)
         self.capacity = 1 + (MOST_RULES if n_rules is None else n_rules // examples.n_folds)
         self.steps = 0  #: the rows that offspring have been chosen on
         self.n_offspring = 0
@@ -94,10 +97,16 @@ class Evolution:
         """Offspring replace at most a quarter of a small deme at once."""
         return min(_OFFSPRING, math.ceil((self.capacity - 1) / 4))
 
+    @property
+    def _is_too_thin(self) -> bool:
+        """A rule must outweigh the ridge in each class that it speaks of, and each costs time."""
+        loss = self.examples.loss
+        return loss.has_many_classes and len(self.examples) < _FEWEST_EACH * loss.n_outputs
+
     def _can_go_on(self) -> bool:
         has_rows = self.steps < (self.settings.max_steps or math.inf)
         has_doubt = self._losses[-1] > 0 and len(self._losses) <= MOST_GENERATIONS
-        return has_rows and has_doubt and self._count > 0
+        return has_rows and has_doubt and self._count > 0 and not self._is_too_thin
 
     def _has_gained(self, n_generations: int) -> bool:
         """Whether the last generations kept up the pace that `tolerance` asks for.
@@ -111,7 +120,9 @@ class Evolution:
         return before - now > min(pace, max(least, _STEADY * (first - now)))
 
     def _least_gain(self) -> float:
-        return self.settings.tolerance * (self._losses[-1] + _FLOOR * self._losses[0])
+        """The fewer the rows, the more of a gain is chance."""
+        doubt = max(1.0, _SURE_ROWS / len(self.examples)) ** 0.5
+        return doubt * self.settings.tolerance * (self._losses[-1] + _FLOOR * self._losses[0])
 
     def _condense(self) -> None:
         """Delete the less fit half of the rules for as long as held-out rows don't miss them."""
@@ -142,7 +153,7 @@ class Evolution:
             ends = values[..., start : start + width], values[..., : max(0, start + width - n_rows)]
             return torch.cat(ends, -1)
 
-        return Window(cut(self.codes), *map(cut, self.demes.slopes[:2]))
+        return Window(cut(self.codes.whole), *map(cut, self.demes.slopes[:2]))
 
     def _advance(self, offspring: Offspring) -> None:
         demes = self.demes.fittest(self.capacity - self._count, self.codes)

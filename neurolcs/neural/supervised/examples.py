@@ -28,6 +28,8 @@ Places = NDArray[np.intp]
 MOST_ROWS, MOST_CELLS, MOST_OUTPUTS = 2**18, 2**26, 2**25
 _FEWEST_SAMPLED, _MOST_FOLDS = 4096, 10
 _SORTED_BY = 8  # columns; further ones would seldom break a tie
+_OFTEN, _NEARLY_ALL = 5, 0.9  # copies, and the share of the rows that has so many
+_TRUTH_TABLE = 32  # rows: a table of every combination, up to this size, has none to hold out
 _PLAUSIBLE = 0.05  # of a row's copies, that chance must account for if they are separate cases
 
 
@@ -162,15 +164,20 @@ def _sampled(rows: Labelled, room: int, has_classes: bool, rng: np.random.Genera
 def _merged(rows: Labelled) -> Labelled:
     """Copies of a row become its weight, or they would be held out beside their twins.
 
-    Where columns have few values, separate cases look alike by chance. Those stay apart.
+    But separate cases can look alike, and then new ones will too. So rows stay apart if their
+    columns have few enough values for that, or if every row has come up often, and unevenly.
     """
     _, first, group, counts = np.unique(rows.hashes, True, True, True)
-    if len(first) == len(rows):
+    if len(first) == len(rows) > _TRUTH_TABLE:
         return rows
-    by_chance = np.full(len(rows), np.log(len(rows)))
+    if np.mean(counts[group] >= _OFTEN) > _NEARLY_ALL and counts.std() > counts.mean() ** 0.5 / 2:
+        return rows
+    by_chance = np.full(len(rows), np.log(len(rows)))  # how many copies of each row to expect
     for column in rows.matrix.columns():
         _, value, alike = np.unique(column, return_inverse=True, return_counts=True)
         by_chance += np.log(alike[value] / len(rows))
+    if len(first) == len(rows) and rows.matrix.n_columns > 1 and np.allclose(by_chance, 0):
+        return rows.take(np.tile(first, _TRUTH_TABLE))
     is_separate = by_chance > np.log(_PLAUSIBLE * counts[group])
     keys = np.c_[np.where(is_separate, -1 - np.arange(len(rows)), group), rows.y]
     _, first, group = np.unique(keys, return_index=True, return_inverse=True, axis=0)

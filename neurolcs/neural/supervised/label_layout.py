@@ -21,7 +21,7 @@ from neurolcs.neural.supervised.stream import Stream
 from neurolcs.neural.supervised.targets import Target, judge_target
 from neurolcs.storage import from_saved, saved_as, to_saved, under, with_prefix
 
-_REST = 0.1  # the other columns' joint deviation: longer, and they lead a row's neighbours astray
+_REST = 0.05  # the other columns' joint deviation: longer, and they lead a row's neighbours astray
 _SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22
 _LANDMARKS = 128  # that the way back bends through
 

@@ -12,7 +12,6 @@ from neurolcs.neural.embedding.alignment import by_column
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.supervised.examples import Examples
-from neurolcs.neural.supervised.losses import Classes
 from neurolcs.neural.supervised.members import Block, Effects, Member, Trained
 from neurolcs.storage import saved_as
 
@@ -21,7 +20,6 @@ _FIRST_RIDGE = 0.3  # times an input's variance over all rows
 _RIDGE_STEP, _RIDGES = 8, 10  # the ridge falls by this factor until held-out rows gain no more,
 _WORTHWHILE = 0.002  # which is this share of their loss
 _STEPS = 8  # at each ridge
-_MANY_CLASSES = 64  # beyond which each has too few rows to be worth the steps
 
 
 @dataclass
@@ -35,8 +33,8 @@ class Linear(Member):
     @classmethod
     def train(cls, examples: Examples, draws: Draws) -> Trained:
         draws.restart(2)
-        many = isinstance(examples.loss, Classes) and examples.loss.n_outputs > _MANY_CLASSES
-        weights, held_out = (_discriminants if many else _regressions)(examples, draws)
+        method = _discriminants if examples.loss.has_many_classes else _regressions
+        weights, held_out = method(examples, draws)
         weights = weights.mean(0) - pad(examples.prior[:, None], (examples.x.shape[1], 0))
         spread = weights[:, :-1].square().sum(0) * examples.x[:_AXES_ROWS].var(0, correction=0)
         importance = by_column(spread, examples.scaling.owners.to(spread.device))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+_MANY_CLASSES = 64
 _LEAST_LOG = -30.0  # of a probability: lower ones would be denormal numbers, which are slow
 
 
@@ -29,6 +30,11 @@ class Loss(ABC):
     @property
     def n_scores(self) -> int:
         return self.n_outputs
+
+    @property
+    def has_many_classes(self) -> bool:
+        """So many that every step over all the rows is costly."""
+        return isinstance(self, Classes) and self.n_outputs > _MANY_CLASSES
 
     @abstractmethod
     def outputs(self, y: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ there was to gain, so a rule whose threshold is a little off would never be repl
 """
 
 from dataclasses import replace
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -17,10 +18,11 @@ from neurolcs.neural.supervised.bins import RING
 from neurolcs.neural.supervised.demes import Demes, at, signature_of
 
 _REFINED = 12  # rules of each deme at a time
+_MOST_BLOCKS = 8  # of rows that a move is chosen on
 _WORTHWHILE = 1.0  # nats, that a move must save
 
 
-def refined(demes: Demes, codes: Tensor, draws: Draws) -> Demes:
+def refined(demes: Demes, codes: arcs.Codes, draws: Draws) -> Demes:
     """One end of one test in each of a few rules has moved, where that saves enough loss."""
     (n_demes, size), first = demes.fitness.shape, GENERAL + 1
     if size == first:
@@ -30,29 +32,32 @@ def refined(demes: Demes, codes: Tensor, draws: Draws) -> Demes:
     conditions, weights = at(demes.conditions, places), at(demes.weights, places)
     slot = (draws.uniform(*places.shape) * arcs.count(conditions)).long()[..., None]
     test = conditions.gather(2, slot)[..., 0]
-    others = arcs.match(conditions.scatter(2, slot, arcs.EMPTY).sort().values, codes).float()
-    before = arcs.passes(test, codes).float()
+    others = conditions.scatter(2, slot, arcs.EMPTY).sort().values
+    view = arcs.unpack(test).view
 
     # What each row saves by being inside the rule, to second order, and the sum for each code.
-    residual, curvature, _ = demes.slopes
-    saved = (weights @ residual).addcmul_(before - 0.5, weights.square() @ curvature).mul_(others)
-    by_code = saved.new_zeros(*places.shape, RING)
-    by_code.scatter_add_(2, codes[arcs.unpack(test).view].long(), saved)
+    (residual, curvature, _), by_code = demes.slopes, weights.new_zeros(*places.shape, RING)
+    for block, pull, bend in islice(codes.beside(residual, curvature), _MOST_BLOCKS):
+        inside = arcs.passes(test, block).float().sub_(0.5)
+        saved = (weights @ pull).addcmul_(inside, weights.square() @ bend)
+        by_code.scatter_add_(2, block[view].long(), saved.mul_(arcs.match(others, block).float()))
     moved, gain = _best_arcs(test, by_code)
     noise = residual.square().sum((1, 2)) / (curvature.sum((1, 2)) + TINY)
     moved = torch.where((gain > _WORTHWHILE * noise[:, None]) & (test != arcs.EMPTY), moved, test)
 
-    after = arcs.passes(moved, codes).float()
+    if (moved == test).all():
+        return demes
     changed = arcs.tidy(conditions.scatter(2, slot, moved[..., None]))
+    difference = codes.add_up(
+        torch.cat([changed, conditions], 1), torch.cat([weights, -weights], 1)
+    )
     trial = replace(
         demes,
         conditions=demes.conditions.scatter(1, places[..., None].expand_as(changed), changed),
-        signature=demes.signature.scatter(1, places, signature_of(after * others)),
-        scores=torch.baddbmm(demes.scores, weights.mT, after.sub_(before).mul_(others)),
+        signature=demes.signature.scatter(1, places, signature_of(changed, codes)),
+        scores=demes.scores + difference,
     )
-    return demes.where_beaten_by(
-        trial
-    )  # each move was judged alone, and together they may overshoot
+    return demes.where_beaten_by(trial)  # the moves were judged alone, and may overshoot together
 
 
 def _best_arcs(tests: Tensor, by_code: Tensor) -> tuple[Tensor, Tensor]:

@@ -268,7 +268,7 @@ def _solve(moments: Tensor, n_inputs: int, ridge: float) -> Tensor:
     n_features = moments.shape[1]
     gram, place = moments[..., :n_features].clone(), torch.arange(n_features, device=moments.device)
     diagonal = gram.diagonal(dim1=1, dim2=2)
-    diagonal += 1e-5 * diagonal.abs() + torch.where(place == n_inputs, 1e-3, ridge)
+    diagonal += 1e-5 * diagonal.abs() + torch.where(place == n_inputs, 1e-3, ridge).float()
     factor, failed = torch.linalg.cholesky_ex(gram)
     half = torch.linalg.solve_triangular(factor, moments[..., n_features:], upper=False)
     head = torch.linalg.solve_triangular(factor.mT, half, upper=True)

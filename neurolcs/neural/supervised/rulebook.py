@@ -8,12 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from neurolcs.neural.devices.products import inner_products
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.supervised import arcs
 from neurolcs.neural.supervised.arcs import EMPTY
 from neurolcs.neural.supervised.bins import Bins
-from neurolcs.neural.supervised.demes import Demes, at_once
+from neurolcs.neural.supervised.demes import Demes
 from neurolcs.neural.supervised.losses import Classes
 from neurolcs.neural.supervised.members import Block, Effects, Member, Trained
 from neurolcs.storage import saved_as
@@ -97,12 +96,11 @@ class Rulebook(Member):
         return len(self.conditions)
 
     def scores(self, block: Block) -> Tensor:
-        codes = self.bins.encode(block.values).to(block.device)
-        scores = self.bias.to(block.dtype)[:, None].repeat(1, codes.shape[1])
-        for part in self._by_length.split(4 * at_once(codes)):
-            matched = arcs.match(self.conditions[part], codes).to(block.dtype)
-            scores.addmm_(self.weights[part].T.to(block.dtype), matched)
-        return scores
+        codes, order = arcs.Codes(self.bins.encode(block.values).to(block.device)), self._by_length
+        added = codes.add_up(
+            self.conditions[order][None], self.weights[order][None].to(block.dtype)
+        )
+        return added[0] + self.bias.to(block.dtype)[:, None]
 
     def match(self, block: Block) -> Tensor:
         codes = self.bins.encode(block.values).to(block.device)
@@ -152,9 +150,7 @@ def _judge(demes: Demes, codes: Tensor) -> dict[str, Tensor]:
     parts = {"weight": everyone, "held": held, "held_outputs": held * outputs}
     if not isinstance(examples.loss, Classes):
         parts |= {"outputs": everyone * outputs, "held_squares": held * outputs.square()}
-    table, codes = torch.cat(list(parts.values()), 1), codes[:, rows].contiguous()
-    blocks = demes.conditions.split(at_once(codes), 1)
-    totals = torch.cat([inner_products(arcs.match(b, codes).float(), table) for b in blocks], 1)
+    totals = arcs.Codes(codes[:, rows]).sums(demes.conditions, torch.cat(list(parts.values()), 1))
     sums = dict(zip(parts, totals.split([p.shape[1] for p in parts.values()], 2), strict=True))
 
     found, share = sums["held_outputs"], sums["held"] / (sums["held"][:, :1] + TINY)

@@ -26,6 +26,7 @@ _LONGEST = 4  # times those rows, beyond which old ones fade: longer follows dri
 _GROWTH = 0.2  # of the rows between committees: less is fresher, and slower
 _SURPRISE, _LEAST_SURPRISE = 0.2, 30.0  # a rise in the total loss that can't wait, and in nats
 _UNKNOWN = 10.0  # nats, the most that one row adds to that
+_SCARCE = 0.25  # of a class's share in a fit, below which a stream can't speak for it
 _FEWEST_AFTER_FIT = 0.02  # of a fit's rows: a committee from fewer would have next to no say
 
 
@@ -36,6 +37,7 @@ class Stream:
     recent: Committee | None = None
     trust: float = 1.0  #: the say of `recent`
     offset: Tensor | None = None  #: (O,) what the classes' shares among all rows add to the scores
+    lacking: Tensor | None = None  #: (classes,) bool: those that are scarce in the stream
     memory: list[Labelled] = field(default_factory=list)  #: the sample, then each later call's rows
     n_learnt: int = 0  #: the rows that the sample stands for
     n_waiting: int = 0  #: the rows since
@@ -46,13 +48,12 @@ class Stream:
         """Each with its say."""
         if self.fitted is None or self.recent is None:
             return [(only, 1.0) for only in (self.fitted, self.recent) if only is not None]
-        both = (self.fitted, 1 - self.trust), (self.recent, self.trust)
-        return [(committee, say) for committee, say in both if say > 0]
+        return [(self.fitted, 1 - self.trust), (self.recent, self.trust)]
 
     def scores(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """(O, B), in float64 on the CPU."""
-        parts = [say * each.scores(values, dtype) for each, say in self.committees]
-        return sum(parts[1:], parts[0]) + (0 if self.offset is None else self.offset[:, None])
+        first, *second = (committee.scores(values, dtype) for committee, _ in self.committees)
+        return self._blend(first, *second) if second else first
 
     def add(self, rows: Labelled) -> bool:
         """Take more rows. Returns whether `renew` must now be called."""
@@ -94,10 +95,8 @@ class Stream:
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state: dict[str, Any] = {name: getattr(self, name) for name in _COUNTS}
-        classes, tensors = (
-            self.target.classes,
-            {} if self.offset is None else {"offset": self.offset},
-        )
+        classes, both = self.target.classes, {"offset": self.offset, "lacking": self.lacking}
+        tensors = {name: tensor for name, tensor in both.items() if tensor is not None}
         state |= {"n_columns": self.target.n_columns}
         tensors |= {} if classes is None else {"classes": torch.tensor(classes)}
         for name, committee in (("fitted", self.fitted), ("recent", self.recent)):
@@ -118,7 +117,8 @@ class Stream:
         cls, state: dict[str, Any], tensors: dict[str, Tensor], device: torch.device
     ) -> Self:
         classes = tensors["classes"].numpy() if "classes" in tensors else None
-        stream = cls(Target(state["n_columns"], classes), offset=tensors.get("offset"))
+        stream = cls(Target(state["n_columns"], classes))
+        stream.offset, stream.lacking = tensors.get("offset"), tensors.get("lacking")
         for name in _COUNTS:
             setattr(stream, name, state[name])
         stream.fitted, stream.recent = (
@@ -153,26 +153,32 @@ class Stream:
     ) -> Tensor:
         """Set `trust` by the stream's rows, but to at most twice their share of all rows.
 
-        Each committee's scores count as evidence beyond its own classes' shares. A stream can't
-        speak for classes that it lacks, so the less its shares are like the fit's, the less its say.
+        Each committee's scores count as evidence beyond its own classes' shares.
         """
         loss, old = self.target.loss, _scores_of(fitted, rows)
         share = self.n_learnt / (self.n_learnt + float(fitted.n_rows))
         priors = torch.stack([fitted.prior, recent.prior], 1)
-        overall = loss.scores(loss.predictions(priors) @ priors.new_tensor([[1 - share], [share]]))
-
-        def blend(trust: float) -> tuple[Tensor, Tensor]:
-            offset = overall - priors @ priors.new_tensor([[1 - trust], [trust]])
-            offset *= isinstance(loss, Classes)
-            return old.lerp(new, trust) + offset, offset[:, 0]
+        usual = loss.predictions(priors)
+        overall = loss.scores(usual @ priors.new_tensor([[1 - share], [share]]))
+        self.lacking = usual[:, 1] < _SCARCE * usual[:, 0]
 
         def loss_at(trust: float) -> float:
-            return float(self._losses(blend(trust)[0], rows) @ torch.from_numpy(rows.weight))
+            self.trust = trust
+            self.offset = (overall - priors @ priors.new_tensor([[1 - trust], [trust]]))[:, 0]
+            return float(self._losses(self._blend(old, new), rows) @ torch.from_numpy(rows.weight))
 
-        alike = float(loss.predictions(priors).amin(1).sum()) if isinstance(loss, Classes) else 1.0
-        self.trust = min(np.linspace(0, min(1.0, 2 * share) * alike**2, 11).tolist(), key=loss_at)
-        scores, self.offset = blend(self.trust)
-        return scores
+        loss_at(min(np.linspace(0, min(1.0, 2 * share), 11).tolist(), key=loss_at))
+        return self._blend(old, new)
+
+    def _blend(self, old: Tensor, new: Tensor) -> Tensor:
+        """The chances of the classes that the stream lacks stay as the fit has them."""
+        scores, loss = old.lerp(new, self.trust), self.target.loss
+        if not isinstance(loss, Classes) or self.offset is None or self.lacking is None:
+            return scores
+        before, lacking = loss.predictions(old), self.lacking[:, None]
+        logits = loss.logits(scores + self.offset[:, None]).masked_fill(lacking, -torch.inf)
+        others = logits.softmax(0) * (before * ~lacking).sum(0)
+        return loss.scores(torch.where(lacking, before, others))
 
 
 _COUNTS = ("trust", "n_learnt", "n_waiting", "surprise")
