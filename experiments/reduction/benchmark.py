@@ -42,8 +42,6 @@ def ycsae(data: Split, seed: int) -> dict:
     model.set_params(output="niches")
     codes = model.transform(data.train), model.transform(data.test)
     figures["logistic"] = data.accuracy(*codes, LogisticRegression(max_iter=1000))
-    model.set_params(output="embedding", supervised=True).realign(data.train, data.y_train)
-    figures["supervised"] = data.accuracy(model.transform(data.train), model.transform(data.test))
     return figures
 
 

@@ -32,7 +32,6 @@ def report(folder: Path) -> None:
         return records.pivot_table(figure, "set", "method", sort=False)
 
     error, accuracy, logistic = table("error"), table("accuracy"), table("logistic")
-    accuracy["YCSAE, supervised"] = table("supervised").YCSAE
     seconds, speed, inverse = table("seconds"), table("rows_per_second"), table("inverse_error")
     show("Test error", error)
     show("5-NN accuracy", pd.concat([accuracy, accuracy.mean().to_frame("mean").T]))

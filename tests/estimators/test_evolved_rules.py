@@ -99,7 +99,7 @@ def test_the_top_rules_are_the_true_ones(model):
 
 def holds(condition, frame):
     """Read a condition as a person would."""
-    query = condition.replace(" and not missing", "")
+    query = condition
     for name in frame:
         query = query.replace(f"{name} is missing", f"{name}.isna()")
         query = query.replace(f"{name} is not missing", f"{name}.notna()")

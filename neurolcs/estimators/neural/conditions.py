@@ -74,7 +74,7 @@ def _with_gaps(text: str, name: str, gaps_pass: bool, reads_as_passing: bool) ->
         return exceptions.get((text, gaps_pass), text)
     if gaps_pass == reads_as_passing:
         return text
-    return f"({text} or missing)" if gaps_pass else f"{text} and not missing"
+    return f"({text} or missing)" if gaps_pass else f"{text} and {name} is not missing"
 
 
 def _levels(passes: Mask, column: Column) -> str:

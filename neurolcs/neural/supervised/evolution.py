@@ -47,6 +47,8 @@ class Evolution:
         self.codes = arcs.Codes(codes)
         self.breeder = Breeder.of(self.bins, codes, examples.n_folds, settings, draws)
         self.capacity = 1 + (MOST_RULES if n_rules is None else n_rules // examples.n_folds)
+        is_number = torch.arange(len(codes)) < self.bins.n_numbers
+        self._highest = (self.bins.n_codes * is_number).to(draws.device)
         self.steps = 0  #: the rows that offspring have been chosen on
         self.n_offspring = 0
         self._losses = [self.best.held_out_loss]  # the best so far, after each generation
@@ -159,7 +161,7 @@ class Evolution:
         demes = self.demes.fittest(self.capacity - self._count, self.codes)
         self.demes = demes.joined_by(offspring, self.codes, self.draws)
         if self.settings.evolve:
-            self.demes = refined(self.demes, self.codes, self.draws)
+            self.demes = refined(self.demes, self.codes, self._highest, self.draws)
         self.n_offspring += offspring.gain.numel()
         if self.demes.held_out_loss < self.best.held_out_loss:
             self.best = self.demes

@@ -22,8 +22,11 @@ _MOST_BLOCKS = 8  # of rows that a move is chosen on
 _WORTHWHILE = 1.0  # nats, that a move must save
 
 
-def refined(demes: Demes, codes: arcs.Codes, draws: Draws) -> Demes:
-    """One end of one test in each of a few rules has moved, where that saves enough loss."""
+def refined(demes: Demes, codes: arcs.Codes, highest: Tensor, draws: Draws) -> Demes:
+    """One end of one test in each of a few rules has moved, where that saves enough loss.
+
+    `highest`, (V,), has each number's highest code, and 0 for a category.
+    """
     (n_demes, size), first = demes.fitness.shape, GENERAL + 1
     if size == first:
         return demes
@@ -41,7 +44,7 @@ def refined(demes: Demes, codes: arcs.Codes, draws: Draws) -> Demes:
         inside = arcs.passes(test, block).float().sub_(0.5)
         saved = (weights @ pull).addcmul_(inside, weights.square() @ bend)
         by_code.scatter_add_(2, block[view].long(), saved.mul_(arcs.match(others, block).float()))
-    moved, gain = _best_arcs(test, by_code)
+    moved, gain = _best_arcs(test, by_code, highest[view])
     noise = residual.square().sum((1, 2)) / (curvature.sum((1, 2)) + TINY)
     moved = torch.where((gain > _WORTHWHILE * noise[:, None]) & (test != arcs.EMPTY), moved, test)
 
@@ -60,15 +63,20 @@ def refined(demes: Demes, codes: arcs.Codes, draws: Draws) -> Demes:
     return demes.where_beaten_by(trial)  # the moves were judged alone, and may overshoot together
 
 
-def _best_arcs(tests: Tensor, by_code: Tensor) -> tuple[Tensor, Tensor]:
+def _best_arcs(tests: Tensor, by_code: Tensor, highest: Tensor) -> tuple[Tensor, Tensor]:
     """For each of `tests`, the arc with one of its ends that has the greatest sum of `by_code`,
-    (..., RING); and how much greater that is than its own."""
+    (..., RING); and how much greater that is than its own.
+
+    No arc may take in both ends of a number's range, as the hole in it would mostly be chance.
+    """
     view, first, width = (part.long()[..., None] for part in arcs.unpack(tests))
     last, steps = first + width, torch.arange(arcs.ANY, device=tests.device)
     firsts = torch.cat([first + 0 * steps, last - steps], -1)
     lasts = torch.cat([first + steps, last + 0 * steps], -1)
     upward, downward = (by_code.gather(-1, codes % RING) for codes in (first + steps, last - steps))
     sums = torch.cat([upward.cumsum(-1), downward.cumsum(-1)], -1)
-    most, best = sums.max(-1, keepdim=True)
+    widths, top = lasts - firsts, highest[..., None]
+    has_hole = ((1 - firsts) % RING <= widths) & ((top - firsts) % RING <= widths) & (top > 0)
+    most, best = sums.masked_fill(has_hole, -torch.inf).max(-1, keepdim=True)
     moved = arcs.pack(view, firsts.gather(-1, best), lasts.gather(-1, best))
     return moved[..., 0], (most - sums.gather(-1, width))[..., 0]
