@@ -14,6 +14,7 @@ from neurolcs.neural.supervised.bins import Bins
 from neurolcs.neural.supervised.breeding import Breeder, Window
 from neurolcs.neural.supervised.demes import Demes, Offspring
 from neurolcs.neural.supervised.examples import Examples
+from neurolcs.neural.supervised.losses import Classes
 from neurolcs.neural.supervised.refining import refined
 
 ROUND = 4  #: generations
@@ -28,6 +29,7 @@ _LATEST = 0.25  # a long fit's gain is judged over this share of its generations
 _FLOOR = 0.05  # of the first loss: gains are judged against the loss and this, as it may near 0
 _SURE_ROWS = 4000  # from which `tolerance` holds as it is
 _FEWEST_EACH = 10  # rows for each of many classes
+_SOLVED = 0.01  # of the first loss, or of a nat: below it, rules could only grow surer of a class
 _STEADY = 0.05  # that share of the gain so far
 _UNEXPLAINED = 0.9  # while the loss is above this share of the first, a stall is met by exploring,
 _TRIES = 3  # this many times in a row
@@ -107,7 +109,8 @@ class Evolution:
 
     def _can_go_on(self) -> bool:
         has_rows = self.steps < (self.settings.max_steps or math.inf)
-        has_doubt = self._losses[-1] > 0 and len(self._losses) <= MOST_GENERATIONS
+        solved = _SOLVED * min(self._losses[0], 1) * isinstance(self.examples.loss, Classes)
+        has_doubt = self._losses[-1] > solved and len(self._losses) <= MOST_GENERATIONS
         return has_rows and has_doubt and self._count > 0 and not self._is_too_thin
 
     def _has_gained(self, n_generations: int) -> bool:
