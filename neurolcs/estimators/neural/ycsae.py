@@ -18,13 +18,12 @@ from neurolcs.data.frames import Kinds
 from neurolcs.data.names import counted
 from neurolcs.estimators.base import LogDir, RandomState
 from neurolcs.estimators.checks import check_choice, check_number
-from neurolcs.estimators.neural import codes
+from neurolcs.estimators.neural import codes, exhibits
 from neurolcs.estimators.neural.assessment import CodeScores, assess
 from neurolcs.estimators.neural.base import NeuralModel
 from neurolcs.estimators.neural.guidance import Guidance, means_for
 from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
-from neurolcs.estimators.neural.streams import as_array
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.engine.observer import Observer
@@ -35,9 +34,6 @@ from neurolcs.neural.paper.autoencoder import PUBLISHED
 from neurolcs.neural.protocols import NicheModels, Reducer
 from neurolcs.neural.supervised.label_layout import Maps
 from neurolcs.storage import under, with_prefix
-from neurolcs.tracking.neural_log import log_pictures, log_projector
-
-_PROJECTOR_ROWS, _PICTURE_ROWS = 1000, 12
 
 
 class YCSAE(TransformerMixin, NeuralModel[Reducer]):
@@ -384,7 +380,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     def _conclude(self, rows: Rows, y: Any, observer: Observer, *, stream: bool) -> None:
         if rows.labels is not None and self._system.layout != "labels":  # as an old file's may be
-            means = means_for(self._system, self.scale, self._completed, observer)
+            means = means_for(self._system, self._scale_mode(), self._completed, observer)
             self._guidance = (self._guidance or Guidance()).after(rows, y, means, stream=stream)
 
     @property
@@ -446,30 +442,13 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         return gather(blocks(), len(arrays[0]))
 
     def _log_rows(self, rows: Rows, y: Any, final: bool) -> None:
-        if self._tracker is None or not (final or self.image_shape):
-            return
-        count = min(len(rows), _PROJECTOR_ROWS if final else _PICTURE_ROWS)
-        index = np.linspace(0, len(rows) - 1, count).astype(int)
-        x = rows.take(torch.from_numpy(index).to(rows.device))
-        best = self._system.best(x)
-        if final:
-            points = torch.from_numpy(self._embed(rows.matrix.take(index)))
-            labels = np.asarray(as_array(y), dtype=object)
-            known = labels[index].tolist() if labels.shape[:1] == (len(rows),) else None
-            log_projector(self._tracker, self.n_steps_, points, best.rule[:, 0], known)
-            with suppress(ValueError):  # a `y` that is no label is no reason to lose the fit
-                self._code_scores = self._assess(rows, y) if known else None
-            if scores := self._code_scores:
-                figures = {"ycsae": scores["codes"], "pca": scores["pca"], "guess": scores["guess"]}
-                self._tracker.scalars(
-                    self.n_steps_, {f"label_score/{n}": v for n, v in figures.items()}
-                )
-        if self.image_shape:
-            shown = slice(None, None, math.ceil(count / _PICTURE_ROWS))
-            outputs = self._system.decode(best.rule[shown, 0], best.code[shown, 0]).cpu()
-            originals = torch.from_numpy(rows.matrix.read(index[shown]))
-            pictures = originals, self._scaling.undo(outputs)
-            log_pictures(self._tracker, self.n_steps_, *pictures, self.image_shape)
+        if self._tracker is not None and final:
+            if exhibits.show_embedding(self._tracker, self._system, rows, y, self._embed):
+                with suppress(ValueError):  # a `y` that is no label is no reason to lose the fit
+                    self._code_scores = self._assess(rows, y)
+            exhibits.show_scores(self._tracker, self._system, self._code_scores)
+        if self._tracker is not None and self.image_shape:
+            exhibits.show_pictures(self._tracker, self._system, rows, self.image_shape)
 
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()

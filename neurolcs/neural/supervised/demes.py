@@ -22,6 +22,7 @@ from neurolcs.neural.supervised.arcs import Codes
 from neurolcs.neural.supervised.examples import Examples
 from neurolcs.neural.supervised.losses import Slopes
 
+_BY_RULE = ("conditions", "weights", "fitness", "mutation_rate", "signature")
 RIDGE = 3.0  #: the curvature that holds a small weight to 0: more trusts small niches less
 # The ridge halves at this weight, as under a Cauchy prior. So where one rule is exact, it takes the
 # weight from the many that are nearly right.
@@ -77,10 +78,8 @@ class Demes:
     def held_out_loss(self) -> float:
         """Once the scores are scaled to suit held-out rows, as a committee's shares will do."""
         examples, scores = self.examples, self.examples.held_out(self.scores)
-        slopes, change = (
-            examples.loss.slopes(scores, examples.wanted),
-            scores - examples.prior[:, None],
-        )
+        slopes = examples.loss.slopes(scores, examples.wanted)
+        change = scores - examples.prior[:, None]
         pull = (slopes.residual * change).sum(0) @ examples.judged
         bend = examples.loss.bend(scores, slopes, change) @ examples.judged
         return examples.mean_loss(scores + change * (pull / (bend + TINY)).clamp(-_OVERSURE, 0))
@@ -177,9 +176,6 @@ class Demes:
         return step * length[:, None], change.mul_(length[..., None]), variance
 
 
-_BY_RULE = ("conditions", "weights", "fitness", "mutation_rate", "signature")
-
-
 def at(values: Tensor, places: Tensor) -> Tensor:
     """Each deme's `values`, (demes, N, ...), at its own `places`, (demes, G)."""
     return values[torch.arange(len(values), device=values.device)[:, None], places]
@@ -190,21 +186,20 @@ def _range(values: Tensor) -> Tensor:
 
 
 def signature_of(conditions: Tensor, codes: Codes) -> Tensor:
-    """(demes, N): from exact sums of small whole numbers that stand for the rows that they match."""
+    """(demes, N): from sums of whole numbers that stand for the matched rows."""
     marks = _marks(codes.whole.shape[1]).to(conditions.device).expand(len(conditions), -1, -1)
     return _as_signature(codes.sums(conditions, marks))
 
 
 def _as_signature(sums: Tensor) -> Tensor:
-    sums = sums.long()
-    return (sums[..., 0] << 42) + (sums[..., 1] << 21) + sums[..., 2]
+    first, second, third = sums.long().unbind(-1)
+    return (first << 42) + (second << 21) + third  # it overflows, as a hash may
 
 
 @lru_cache(maxsize=1)
 def _marks(n_rows: int) -> Tensor:
-    """(3, n): random, and so small that any sum along a row is below 2 ** 21."""
-    marks = np.random.default_rng(0).integers(1, 2**21 // n_rows, (3, n_rows), endpoint=True)
-    return torch.from_numpy(marks).float()
+    """(3, n): random, and so small that single precision sums a block of them exactly."""
+    return torch.from_numpy(np.random.default_rng(0).integers(1, 2**12, (3, n_rows))).float()
 
 
 def _subsume(conditions: Tensor, signature: Tensor, new: Tensor) -> Tensor:

@@ -26,11 +26,11 @@ _OFFSPRING = 16  # of a deme in a generation: more share one step's cost, and se
 _FEW_ROWS, _MOST_OF_FEW, _MOST_ROWS = 2048, 0.75, 2**15
 _STEMS = 768  # in an exploring generation: enough to meet most pairs among 40 columns
 _LATEST = 0.25  # a long fit's gain is judged over this share of its generations
+_STEADY = 0.05  # of all its gain: where progress was always slow, that much is enough to go on
 _FLOOR = 0.05  # of the first loss: gains are judged against the loss and this, as it may near 0
 _SURE_ROWS = 4000  # from which `tolerance` holds as it is
 _FEWEST_EACH = 10  # rows for each of many classes
 _SOLVED = 0.01  # of the first loss, or of a nat: below it, rules could only grow surer of a class
-_STEADY = 0.05  # that share of the gain so far
 _UNEXPLAINED = 0.9  # while the loss is above this share of the first, a stall is met by exploring,
 _TRIES = 3  # this many times in a row
 
@@ -114,10 +114,7 @@ class Evolution:
         return has_rows and has_doubt and self._count > 0 and not self._is_too_thin
 
     def _has_gained(self, n_generations: int) -> bool:
-        """Whether the last generations kept up the pace that `tolerance` asks for.
-
-        Where progress has been slow from the start, a small share of it all is enough.
-        """
+        """Whether the last generations kept up the pace that `tolerance` asks for."""
         first, now = self._losses[0], self._losses[-1]
         least = self._least_gain()
         pace = least * n_generations / (ROUND * self.settings.patience)
