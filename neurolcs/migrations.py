@@ -130,8 +130,11 @@ def _from_2_to_3(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
         state["labels"] = None
         if "kept" in tensors:
             tensors["kept"] = tensors["kept"][:, :-1].float()
-        if "early.targets" in tensors:
-            tensors["early.targets"] = tensors["early.targets"].reshape(-1, 1)
+        if "early.targets" in tensors:  # the hashes of text moved beyond the range of measurements
+            keys = tensors["early.targets"].reshape(-1, 1)
+            tensors["early.targets"] = keys * 2.0**400 if keys.nanmedian() > 2**44 else keys
+        if parameters["supervised"] and state["checksum"] is not None:
+            state["checksum"] = -1
 
 
 def _make_committee(parameters: Json, state: Json, tensors: dict[str, Tensor]) -> None:
@@ -158,6 +161,7 @@ def _make_committee(parameters: Json, state: Json, tensors: dict[str, Tensor]) -
     fitted |= {name: old[name] for name in old if name.startswith("scale.")}
     fitted |= {
         "region.axes": axes,
+        "region.span": torch.tensor([[-1.0], [1.0]]).float().repeat(1, n_seen) * torch.inf,
         "region.floor": torch.full((n_classes,), 1e-6, dtype=torch.float32),
         "region.prior": prior.float(),
         "region.importance": torch.ones(n_columns, dtype=torch.float32),
@@ -168,6 +172,7 @@ def _make_committee(parameters: Json, state: Json, tensors: dict[str, Tensor]) -
         "unit": ones.repeat(n_scores),
         "importance": ones.repeat(n_columns) / n_columns,
         "n_rows": counts.sum(),
+        "mean_weight": ones,
         "held_out_loss": error * n_classes,
         "error": error,
     }

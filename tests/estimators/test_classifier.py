@@ -39,6 +39,7 @@ def test_classifies_codes_and_wide_rows(device):
         np.array([False, True]),
         np.array([-3.0, 7.0]),
         np.array(["2020-01-01", "2021-01-01"], "datetime64[D]"),
+        np.array([1, 2], "timedelta64[D]"),
     ],
 )
 def test_any_label_type_survives_saving(names, tmp_path):

@@ -64,7 +64,8 @@ def test_parity_is_found_among_noise(as_bits):
     rows, truth = values > 0 if as_bits else values, (values[:, [3, 17, 30]] > 0).sum(1) % 2
     model = LCSClassifier(random_state=0).fit(rows[:3000], truth[:3000] ^ (rng.random(3000) < 0.1))
     assert model.score(rows[3000:], truth[3000:]) > 0.96
-    assert model.feature_importances_[[3, 17, 30]].sum() > 0.8
+    importance = model.feature_importances_
+    assert importance[[3, 17, 30]].min() > 5 * np.delete(importance, [3, 17, 30]).max()
 
 
 def test_no_column_or_level_is_lost_in_a_wide_table():

@@ -1,6 +1,7 @@
 """`partial_fit` with labels forgets neither a stream's earlier rows nor a fit's."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs
 from sklearn.neighbors import KNeighborsClassifier
@@ -75,3 +76,27 @@ def test_supervised_codes_take_in_new_classes_and_then_keep_their_meaning(usual,
     model.save(tmp_path / "model")
     model = neurolcs.load(tmp_path / "model").partial_fit(TEST[:500], Y_TEST[:500])
     assert frozen.score(model.transform(TEST[500:]), Y_TEST[500:]) > usual - 0.03
+
+
+@pytest.mark.parametrize("first_call", ["fit", "partial_fit"])
+def test_levels_that_come_late_are_learnt(first_call, tmp_path):
+    frame = pd.DataFrame({"group": ["a"] * 400 + ["b", "c"] * 500, "noise": X[:, 0]})
+    y = frame.group.map({"a": 0.0, "b": 1.0, "c": 2.0}) + 0.01 * X[:, 1]
+    model = getattr(LCSRegressor(n_nodes=8, random_state=0), first_call)(frame[:400], y[:400])
+    model.partial_fit(frame[400:402], y[400:402]).save(tmp_path / "model")
+    model = neurolcs.load(tmp_path / "model").partial_fit(frame[402:], y[402:])
+    assert model.score(frame, y) > 0.98
+    assert model.describe_rules().condition.str.contains("group = c").any()
+
+
+def test_a_column_that_was_empty_at_first_is_learnt():
+    frame = pd.DataFrame({"late": np.where(np.arange(1400) < 400, np.nan, X[:, 0]), "b": X[:, 1]})
+    y = X[:, 0] > np.median(X[:, 0])
+    model = make().partial_fit(frame[:400], y[:400], classes=[0, 1])
+    assert model.partial_fit(frame[400:900], y[400:900]).score(frame[900:], y[900:]) > 0.98
+
+
+def test_a_streams_weights_count_against_the_fits():
+    model = LCSRegressor(n_nodes=8, random_state=0).fit(X[:300], X[:300, 0])
+    model.partial_fit(X[:1], [0], sample_weight=[0])
+    assert model.partial_fit(X, X[:, 0] + 50, sample_weight=1e-6).score(TEST, TEST[:, 0]) > 0.99

@@ -44,3 +44,16 @@ def test_a_constant_is_predicted_and_has_no_rules():
 def test_a_bad_target_is_named(bad, cause):
     with pytest.raises(ValueError, match=cause):
         LCSRegressor().fit(X[:5], [1, 2, 3, bad, 5])
+
+
+def test_a_wild_target_a_large_offset_and_far_rows_spoil_nothing():
+    rows, y = X.astype(np.float32), 1e9 + Y
+    model = LCSRegressor(random_state=0).fit(rows[:800], np.where(np.arange(800) == 5, 0, y[:800]))
+    assert model.score(rows[800:], y[800:]) > 0.9
+    further = rows[:1] + np.eye(10)[3] * [[1], [10], [1000]]  # the target rises with this column
+    assert (np.diff(model.predict(further)) >= 0).all()
+
+
+def test_durations_are_refused():
+    with pytest.raises(ValueError, match="as numbers"):
+        LCSRegressor().fit(X[:3], pd.Series(pd.to_timedelta([1, None, 2], "D")))

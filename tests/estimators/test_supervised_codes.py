@@ -81,3 +81,12 @@ def test_minus_one_is_no_class_unless_it_mirrors_one():
     assert score(model, QUADRANT, KNeighborsClassifier()) > 0.95
     signs = np.sign(ROWS[:, 0])
     assert score(make(1).fit(X, signs[:1000]), signs, LogisticRegression()) > 0.97
+
+
+@pytest.mark.parametrize("as_dates", [False, True])
+def test_moments_in_time_are_measurements(as_dates):
+    moments = 1.7e12 + 1e10 * ROWS[:, 2]
+    model = make(1).fit(X, (pd.to_datetime(moments, unit="ms") if as_dates else moments)[:1000])
+    assert score(model, moments, LinearRegression()) > 0.99
+    with pytest.raises(ValueError, match="earlier labels were measurements"):
+        model.partial_fit(X[:2], ["early", "late"])

@@ -17,7 +17,7 @@ from neurolcs.estimators.neural.early import EarlyRows
 from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.journal import Journal
 from neurolcs.estimators.neural.parameters import check_ranges, learner_settings
-from neurolcs.estimators.neural.table_model import TableModel
+from neurolcs.estimators.neural.table_model import UNRECORDED, TableModel
 from neurolcs.neural.devices import distributed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
@@ -121,7 +121,7 @@ class NeuralModel(TableModel, Generic[S]):
         if not self._system.is_fitting:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
         rows = self._rows(matrix, self._targets(y, matrix))
-        if rows.checksum() != self._checksum:
+        if self._checksum not in (rows.checksum(), UNRECORDED):
             raise ValueError("X or y is not the data that the interrupted fit was given")
         self._start_log(resume_at=self.n_steps_)
         return self._train(rows, y, callback)

@@ -126,7 +126,10 @@ class LCSClassifier(ClassifierMixin, SupervisedModel):
         return Target(1, np.arange(len(self.classes_), dtype=float))
 
     def _values(self, y: Any) -> Floats:
-        index = pd.Index(self.classes_).get_indexer(pd.Index(y := _labels(y)))
+        y, classes = _labels(y), self.classes_
+        if {y.dtype.kind, classes.dtype.kind} <= set("biuf") and bool in (y.dtype, classes.dtype):
+            y, classes = y + 0, classes + 0  # or pandas tells True from 1
+        index = pd.Index(classes).get_indexer(pd.Index(y))
         if (index < 0).any():
             raise ValueError(f"y holds {y[index < 0][0]!r}: name it in the first call's classes")
         return index[:, None].astype(float)
@@ -137,8 +140,9 @@ class LCSClassifier(ClassifierMixin, SupervisedModel):
             weight = rows.weight * self._weights_given(self.class_weight)[places]
         else:
             check_choice("class_weight", self.class_weight, (None, "balanced"))
-            totals = np.bincount(places, rows.weight).clip(min=1e-300)
-            weight = rows.weight / totals[places] if self.class_weight else rows.weight
+            totals = np.bincount(places, rows.weight)
+            excess = (totals / totals[totals > 0].mean()).clip(min=1e-300)
+            weight = rows.weight / excess[places] if self.class_weight else rows.weight
         if not weight.any():
             raise ValueError("class_weight leaves no row with any weight")
         return Labelled(rows.matrix, rows.y, weight)
@@ -161,7 +165,8 @@ class LCSClassifier(ClassifierMixin, SupervisedModel):
 
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
-        plain = self.classes_.astype(str) if self.classes_.dtype.kind in "SMm" else self.classes_
+        forms: dict[str, Any] = {"S": str, "M": str, "m": np.int64}
+        plain = self.classes_.astype(forms.get(self.classes_.dtype.kind, self.classes_.dtype))
         values = [value.item() if isinstance(value, np.generic) else value for value in plain]
         if not all(isinstance(value, str | int | float) for value in values):
             raise ValueError(

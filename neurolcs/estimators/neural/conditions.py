@@ -93,7 +93,7 @@ def _numbers(passes: Mask, edges: list[float], ends: list[float], column: Column
     """`passes` has a verdict for each bin, and `edges` lie between the bins."""
     if passes.all() or not passes.any():
         return _ALL if passes.any() else _NONE
-    if len(passes) == 2 and ends[0] < edges[0] < ends[1]:  # the column had only these two values
+    if len(passes) == 2 and ends == [0, 1]:  # a flag or a bit
         return f"{column.name} = {_value(ends[int(passes[1])], column)}"
     runs = []
     for start, stop in np.flatnonzero(np.diff(np.r_[False, passes, False])).reshape(-1, 2):

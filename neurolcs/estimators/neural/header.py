@@ -1,7 +1,8 @@
 """The columns that a model was fitted on: matching a user's table to them, and the way back."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -14,6 +15,8 @@ from sklearn.utils.validation import check_array, validate_data
 from neurolcs.caching import FieldsOnly
 from neurolcs.data import frames, names
 from neurolcs.data.columns import Column, used
+from neurolcs.data.judging import EMPTY
+from neurolcs.data.levels import MAX_LEVELS, UNSEEN
 from neurolcs.data.table import Table
 from neurolcs.estimators.neural.streams import as_array
 from neurolcs.neural.inputs.matrix import Matrix
@@ -132,6 +135,29 @@ class Header(FieldsOnly):
             self._refuse(needed)
         validate_data(model, frame, reset=False, skip_check_array=True)
         return frame.set_axis(self.titles, axis=1)
+
+    def widened(self, model: Any, X: Any, kinds: frames.Kinds, *, may_add: bool) -> Self:
+        """With the new levels that `X` shows after the old, which keep their places. If `may_add`,
+        also with the columns that were empty and now are not."""
+        if not frames.is_frame(X):
+            return self
+        frame, columns = self.framed(model, X), list(self.columns)
+        frame = frame.set_axis(_names(frame), axis=1)
+        is_unseen = (self.read(model, X).read(slice(None)) == UNSEEN).any(0)
+        unseen = {column.name for column, new in zip(self.features, is_unseen, strict=True) if new}
+        for place, column in enumerate(columns):
+            name = column.name
+            if column.kind == "category" and name in unseen and len(column.levels) < MAX_LEVELS:
+                cells = frame[[name]]
+                cells = cells[frames.read_frame(cells, columns=[column]).values[:, 0] == UNSEEN]
+                added = frames.read_frame(cells.astype(object), kinds={name: "category"}).columns[0]
+                levels = dict.fromkeys(column.levels + added.levels)
+                columns[place] = replace(column, levels=tuple(levels)[:MAX_LEVELS])
+            elif may_add and column.reason == EMPTY and name in frame and frame[name].notna().any():
+                wish = {name: kinds[name]} if isinstance(kinds, Mapping) and name in kinds else None
+                with suppress(ValueError):  # it is still of no use
+                    columns[place] = frames.read_frame(frame[[name]], kinds=wish).columns[0]
+        return self if columns == self.columns else replace(self, columns=columns)
 
     def as_given(self, model: Any, X: Any, matrix: Matrix) -> Any:
         """`X`, whose features are `matrix`, in a form whose columns can be judged again."""

@@ -9,11 +9,12 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from neurolcs.data.frames import as_pandas, is_frame
 from neurolcs.estimators.neural.streams import as_array
-from neurolcs.neural.inputs.matrix import LARGEST, Floats
-from neurolcs.neural.supervised.targets import MOST_CLASSES, NAME_KEYS
+from neurolcs.neural.inputs.matrix import Floats
+from neurolcs.neural.supervised.targets import MOST_CLASSES, NAME_UNIT
 
 MOST_TARGETS = 64  #: of a supervised embedding, each of which gets rules of its own
 MOST_MEASUREMENTS = 2000
+LARGEST = 1e100  #: of a measurement
 
 
 def plain_labels(y: Any) -> NDArray[Any]:
@@ -65,10 +66,15 @@ def _keys(y: Any, n_rows: int) -> Floats:
     if len(labels) != n_rows:
         raise ValueError(f"y has {len(labels):,} labels, but X has {n_rows:,} rows")
     known = labels[labels.notna() & (labels.astype(object) != "")].infer_objects()
-    if known.dtype.kind not in "biuf" or isinstance(getattr(y, "dtype", 0), pd.CategoricalDtype):
+    is_category = isinstance(getattr(y, "dtype", 0), pd.CategoricalDtype)
+    if known.dtype.kind in "Mm" and not is_category:
+        start = pd.Timestamp(0, tz=known.dt.tz) if known.dtype.kind == "M" else pd.Timedelta(0)
+        known = (known - start) / pd.Timedelta(1, "D")
+    elif known.dtype.kind not in "biuf" or is_category:
         if (count := known.nunique()) > MOST_CLASSES:
             raise ValueError(f"y has {count:,} classes, and the limit is {MOST_CLASSES:,}")
-        known = pd.util.hash_pandas_object(known.astype(str), index=False) % NAME_KEYS
+        known = pd.util.hash_pandas_object(known.astype(str), index=False) % 2**52
+        return (known * NAME_UNIT).reindex(labels.index).to_numpy(float)
     return _within_range(known.astype(float).reindex(labels.index).to_numpy())
 
 
@@ -77,6 +83,8 @@ def measurements(y: Any) -> Floats:
     if y is None:
         raise ValueError("LCSRegressor requires y to be passed, but the target y is None")
     options = {"ensure_2d": False, "dtype": np.float64, "input_name": "y"}
+    if np.asarray(as_array(y)).dtype.kind in "Mm":
+        raise ValueError("y holds dates or durations: give them as numbers, such as days")
     values = np.asarray(check_array(as_array(y), **options))
     if (count := values[0].size) > MOST_MEASUREMENTS:
         raise ValueError(f"y has {count:,} columns, and the limit is {MOST_MEASUREMENTS:,}")
@@ -84,15 +92,13 @@ def measurements(y: Any) -> Floats:
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Floats:
-    """(n,): none is negative, and not all are zero."""
+    """(n,): none is negative."""
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
     options = {"ensure_2d": False, "dtype": np.float64, "input_name": "sample_weight"}
     weights = np.asarray(check_array(as_array(sample_weight), ensure_non_negative=True, **options))
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows")
-    if not weights.any():
-        raise ValueError("every sample_weight is zero: at least one must be above it")
     return weights
 
 

@@ -18,14 +18,14 @@ from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.labels import row_weights
 from neurolcs.estimators.neural.parameters import COMMITTEE, check_ranges, committee_settings
 from neurolcs.estimators.neural.rule_tables import RuleTables
-from neurolcs.estimators.neural.table_model import TableModel
+from neurolcs.estimators.neural.table_model import UNRECORDED, TableModel
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.matrix import Floats, Matrix, gather
 from neurolcs.neural.supervised.committee import Committee, Training
 from neurolcs.neural.supervised.examples import Labelled
-from neurolcs.neural.supervised.losses import Loss
+from neurolcs.neural.supervised.losses import Classes, Loss
 from neurolcs.neural.supervised.stream import Stream
 from neurolcs.neural.supervised.targets import Target
 from neurolcs.resources import resolve_device
@@ -183,7 +183,7 @@ class SupervisedModel(TableModel):
         rows = self._labelled(self._read(X), y, sample_weight)
         if self._checksum is None:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
-        if self._checksum not in (rows.checksum(), _UNRECORDED):
+        if self._checksum not in (rows.checksum(), UNRECORDED):
             raise ValueError("X or y is not the data that the interrupted fit was given")
         self._start_log(resume_at=self._steps)
         return self._train(self._start(rows, self._target().loss), rows, callback, self._steps)
@@ -210,8 +210,12 @@ class SupervisedModel(TableModel):
     @plain_torch()
     def _learn(self, X: Any, y: Any, sample_weight: Any) -> None:
         """One call of `partial_fit`. Until enough rows have come, it restarts on them all."""
-        is_first = not self.__sklearn_is_fitted__()
-        rows = self._labelled(self._judge(X) if is_first else self._read(X), y, sample_weight)
+        is_first, before = not self.__sklearn_is_fitted__(), []
+        if not is_first and self._early is None:
+            before, may_add = [c.name for c in self._header.features], self._stream.fitted is None
+            self._header = self._header.widened(self, X, self.column_kinds, may_add=may_add)
+        matrix = self._judge(X) if is_first else self._read(X)
+        rows = self._labelled(matrix, y, sample_weight, may_be_idle=not is_first)
         self.check_parameters(rows.matrix.n_columns)
         targets, steps = np.c_[rows.y, rows.weight], self._steps + len(rows)
         if is_first:
@@ -222,6 +226,8 @@ class SupervisedModel(TableModel):
             self._early, stream = early.restarted(), Stream(self._target())
         else:
             stream = copy.copy(self._stream)
+            if before and len(before) < matrix.n_columns:
+                stream.add_columns([c.name not in before for c in self._header.features], matrix)
         self._continue_log()
         is_due = stream.add(rows)
         if is_due:
@@ -232,19 +238,23 @@ class SupervisedModel(TableModel):
 
     @plain_torch()
     def _predictions(self, X: Any) -> NDArray[Any]:
-        """(n, outputs), in float32 for float32 input, and otherwise in float64."""
+        """(n, outputs). Measurements are in float64, which a large offset needs."""
         matrix, loss = self._read(X), self._target().loss
+        dtype = matrix.dtype if isinstance(loss, Classes) else torch.float64
         scores = (self._stream.scores(block, matrix.dtype) for block in matrix.tensors())
-        return gather(
-            (loss.predictions(s).T.to(matrix.dtype).numpy() for s in scores), matrix.n_rows
-        )
+        return gather((loss.predictions(s).T.to(dtype).numpy() for s in scores), matrix.n_rows)
 
-    def _labelled(self, matrix: Matrix, y: Any, sample_weight: Any) -> Labelled:
+    def _labelled(
+        self, matrix: Matrix, y: Any, sample_weight: Any, may_be_idle: bool = False
+    ) -> Labelled:
         if len(values := self._values(y)) != matrix.n_rows:
             raise ValueError(f"y has {len(values):,} labels, but X has {matrix.n_rows:,} rows")
         for _ in matrix.blocks():  # which names any bad cell by its own row
             pass
-        return Labelled(matrix, values, row_weights(sample_weight, matrix.n_rows))
+        weights = row_weights(sample_weight, matrix.n_rows)
+        if not (may_be_idle or weights.any()):
+            raise ValueError("every sample_weight is zero: at least one must be above it")
+        return Labelled(matrix, values, weights)
 
     def _start(self, rows: Labelled, loss: Loss) -> Training:
         settings = self.check_parameters(rows.matrix.n_columns)
@@ -311,6 +321,3 @@ class SupervisedModel(TableModel):
         stream = Stream.restore(state["stream"], tensors, resolve_device(self.device))
         self._adopt(stream, state["steps"], state["checksum"])
         self._early = EarlyRows.from_saved(tensors, self._header)
-
-
-_UNRECORDED = -1  # the checksum of an unfinished fit in a file of format 1 or 2

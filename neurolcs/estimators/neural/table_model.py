@@ -20,6 +20,8 @@ from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix
 
+UNRECORDED = -1  #: the checksum of an unfinished fit with labels, in a file of format 1 or 2
+
 
 class TableModel(Model):
     column_kinds: Kinds

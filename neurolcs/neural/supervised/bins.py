@@ -87,7 +87,9 @@ class Bins(FieldsOnly):
         numbers, categories = cells[: self.n_numbers], cells[self.n_numbers :]
         codes = torch.searchsorted(self.edges, numbers).add_(1).byte()
         codes = torch.where(numbers.isnan(), self.fill[:, None], codes)
-        return torch.cat([codes, self.tables.gather(1, _entries(categories))])
+        return torch.cat(
+            [codes, self._lookup.gather(1, _entries(categories).clamp_max(self.tables.shape[1]))]
+        )
 
     def only(self, views: Tensor) -> "Bins":
         """Just these `views`, which are in rising order."""
@@ -99,7 +101,7 @@ class Bins(FieldsOnly):
         """What passes a packed test: a gap and then each bin of a number, or as in `tables`."""
         view, first, width = test >> 16, (test >> 8) % RING, test % RING
         if view >= self.n_numbers:
-            codes = self.tables[view - self.n_numbers].numpy()
+            codes = self._lookup[view - self.n_numbers].numpy()
         else:
             codes = np.r_[int(self.fill[view]), 1 : int(self.n_codes[view]) + 1]
         return (codes.astype(int) - first) % RING <= width
@@ -117,6 +119,12 @@ class Bins(FieldsOnly):
         levels = numbers[owner[self.n_numbers :], : self.tables.shape[1]] * (self.tables > 0)
         by_code = own.new_zeros(len(levels), RING).scatter_add_(1, self.tables.long(), levels)
         return torch.cat([own, by_code])
+
+    @cached_property
+    def _lookup(self) -> Tensor:
+        """`tables` and one entry more, with the levels that a stream has added since as unseen."""
+        tables = torch.nn.functional.pad(self.tables, (0, 1))
+        return torch.where(tables > 0, tables, tables[:, 1:2])
 
     @cached_property
     def n_codes(self) -> Tensor:

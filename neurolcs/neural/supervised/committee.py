@@ -25,6 +25,7 @@ from neurolcs.neural.supervised.regions import Regions, Ridge
 from neurolcs.neural.supervised.rulebook import Rulebook
 from neurolcs.storage import from_saved, saved_as, to_saved, under
 
+_MARGIN = 0.25  # of a column's range, beyond which a value is strange
 _FEWEST_ROWS = 4  # for the linear rule and the regions
 
 
@@ -49,8 +50,9 @@ class Committee:
     prior: Tensor = saved_as("prior")  #: (O,) the best scores for all rows alike
     unit: Tensor = saved_as("unit")  #: (O,) a measurement's standard deviation, or 1
     importance: Tensor = saved_as("importance")  #: (I,) it sums to 1, unless no column matters
-    #: 0-d: the rows that it learnt from, and the held-out loss and squared error, both standardised
+    #: 0-d: the rows that it learnt from, and the standardised held-out loss and squared error
     n_rows: Tensor = saved_as("n_rows")
+    mean_weight: Tensor = saved_as("mean_weight")
     held_out_loss: Tensor = saved_as("held_out_loss")
     error: Tensor = saved_as("error")
 
@@ -63,6 +65,14 @@ class Committee:
         for member, share in zip(self.members, self.shares, strict=True):
             scores.addcmul_(member.scores(block).cpu().double(), share[:, None])
         return scores
+
+    def strangeness(self, values: Tensor) -> Tensor:
+        """(B,): the columns in which a row is well outside its rows' range, or has no usual level."""
+        (low, high), levels, numbers = self.scaling.span, self.scaling.levels, self.scaling.numbers
+        is_far = (values - values.clamp(low, high)).abs() > _MARGIN * (high - low)
+        is_given = ~values[:, levels.column.unique()].isnan()
+        n_usual = (values[:, levels.column] == levels.place).sum(1)
+        return is_far[:, numbers].sum(1) + is_given.sum(1) - n_usual
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state = {
@@ -113,7 +123,7 @@ class Training:
     def __init__(
         self, rows: Labelled, loss: Loss, scale: str, settings: Settings, draws: Draws
     ) -> None:
-        self.settings, self.draws, self.n_rows = settings, draws, len(rows)
+        self.settings, self.draws, self._rows = settings, draws, rows
         self.observer = Observer()
         self.examples = Examples.of(rows, loss, scale, settings, draws)
         self.n_regions, n_tests = Regions.count_rules(self.examples, settings), None
@@ -165,7 +175,8 @@ class Training:
         says = (mix.shares[..., None] * scores[kept] * spread).mean((1, 2)).clamp_min(0)
         importance = says @ torch.stack([_shares_of(member.importance) for member in members])
         centre, unit = examples.centre, examples.unit
-        figures = self.n_rows, examples.mean_loss(held_out), examples.error(held_out)
+        counts = len(self._rows), self._rows.weight.mean()
+        figures = *counts, examples.mean_loss(held_out), examples.error(held_out)
         committee = Committee(
             examples.loss,
             examples.scaling,

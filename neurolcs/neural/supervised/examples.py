@@ -20,7 +20,7 @@ from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Floats, Matrix
 from neurolcs.neural.inputs.near_copies import first_near_copies
 from neurolcs.neural.inputs.rows import row_hashes
-from neurolcs.neural.inputs.survey import survey
+from neurolcs.neural.inputs.survey import misread_rows, survey
 from neurolcs.neural.supervised.losses import Classes, Loss
 
 Places = NDArray[np.intp]
@@ -77,6 +77,8 @@ class Examples:
         rng, has_classes = np.random.default_rng(draws.seed), isinstance(loss, Classes)
         room = min(MOST_ROWS, MOST_CELLS // rows.matrix.n_columns, MOST_OUTPUTS // loss.n_outputs)
         rows = _merged(_sampled(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
+        if not has_classes:  # one slip of the pen would outweigh all the other rows' errors
+            rows = rows.take(np.flatnonzero(~misread_rows(rows.y)))
         leading = rows.matrix.leading(_SORTED_BY).T
         order = np.lexsort([rows.hashes, *rows.y.T, *leading[::-1]])
         rows = rows.take(order[rng.permutation(len(rows))])

@@ -18,7 +18,7 @@ from neurolcs.neural.supervised.examples import Labelled
 from neurolcs.neural.supervised.guide import Guide
 from neurolcs.neural.supervised.losses import Loss
 from neurolcs.neural.supervised.stream import Stream
-from neurolcs.neural.supervised.targets import Target, judge_target
+from neurolcs.neural.supervised.targets import Target, are_names, judge_target
 from neurolcs.storage import from_saved, saved_as, to_saved, under, with_prefix
 
 _REST = 0.05  # the other columns' joint deviation: longer, and they lead a row's neighbours astray
@@ -88,6 +88,8 @@ class LabelLayout:
         found, has_changed = {}, False
         for place, (guide, own) in enumerate(zip(layout.guides, _by_target(rows), strict=True)):
             stream, before = guide.stream, guide.stream.target
+            if len(own) and stream.committees and before.classes is None and are_names(own):
+                raise ValueError("y holds text, but its earlier labels were measurements")
             if len(own) and stream.add(own) and (held_out := _renewed(stream, means)):
                 found[place] = held_out
                 is_wanted = guide.points.shape[1] == 0 and guide.columns_needed(held_out) > 0

@@ -73,6 +73,8 @@ class Regions(Member):
 
     rules: Rules[Ellipsoid, Ridge] = saved_as("rules")
     axes: Tensor = saved_as("axes")  #: (E, D) from the scaled inputs to what the regions see
+    #: (2, E) the range of that in the fit. Beyond it a region's slopes would be no guide.
+    span: Tensor = saved_as("span")
     floor: Tensor = saved_as("floor")  #: (outputs,) added to each class's vote
     prior: Tensor = saved_as("prior")  #: (O,)
     loss: Loss = field(kw_only=True)
@@ -92,7 +94,14 @@ class Regions(Member):
         rules.body = _random_nodes(rules, examples.loss.n_outputs, context)
         floor = _FLOOR * examples.loss.predictions(examples.prior[:, None])[:, 0].clamp_max(0.5)
         regions = cls(
-            zero, rules, axes, floor, examples.prior, loss=examples.loss, settings=settings
+            zero,
+            rules,
+            axes,
+            torch.stack([x.amin(0), x.amax(0)]),
+            floor,
+            examples.prior,
+            loss=examples.loss,
+            settings=settings,
         )
         held_out = regions._fit_heads(x, examples)
         loadings = axes.square() * examples.x[:_POOL_ROWS].var(0, correction=0)
@@ -133,7 +142,8 @@ class Regions(Member):
         }
 
     def _seen(self, block: Block) -> Tensor:
-        return block.x @ self.axes.T.to(block.dtype)
+        low, high = self.span.to(block.dtype)
+        return (block.x @ self.axes.T.to(block.dtype)).clamp_(low, high)
 
     @cached_property
     def _matchers(self) -> dict[torch.dtype, Matcher]:

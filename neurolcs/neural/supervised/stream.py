@@ -36,7 +36,7 @@ class Stream:
     fitted: Committee | None = None
     recent: Committee | None = None
     trust: float = 1.0  #: the say of `recent`
-    offset: Tensor | None = None  #: (O,) what the classes' shares among all rows add to the scores
+    prior: Tensor | None = None  #: (O,) that of the fit's rows and the stream's together
     lacking: Tensor | None = None  #: (classes,) bool: those that are scarce in the stream
     memory: list[Labelled] = field(default_factory=list)  #: the sample, then each later call's rows
     n_learnt: int = 0  #: the rows that the sample stands for
@@ -52,8 +52,11 @@ class Stream:
 
     def scores(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """(O, B), in float64 on the CPU."""
-        first, *second = (committee.scores(values, dtype) for committee, _ in self.committees)
-        return self._blend(first, *second) if second else first
+        old, *new = (committee.scores(values, dtype) for committee, _ in self.committees)
+        if not new:
+            return old
+        first, second = (committee.strangeness(values) for committee, _ in self.committees)
+        return self._blend(old, new[0], first - second)
 
     def add(self, rows: Labelled) -> bool:
         """Take more rows. Returns whether `renew` must now be called."""
@@ -67,6 +70,14 @@ class Stream:
             is_due = self.surprise > max(_SURPRISE * usual * count, _LEAST_SURPRISE)
         self.memory = [*self.memory, rows if is_due else _joined([rows])]
         return is_due
+
+    def add_columns(self, is_new: list[bool], like: Matrix) -> None:
+        """The rows so far get gaps in them. The committee goes, so the next `add` calls for one."""
+        rows = _joined(self.memory)
+        values = np.full((len(rows), len(is_new)), np.nan)
+        values[:, ~np.array(is_new)] = rows.matrix.data
+        rows = Labelled(Matrix(values, None, like.n_levels.tolist()), rows.y, rows.weight)
+        self.memory, self.recent = _split(rows, len(self.memory[0])), None
 
     def sample(self, seed: int) -> Labelled:
         """Fold the waiting rows into the sample, and return it."""
@@ -95,7 +106,7 @@ class Stream:
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state: dict[str, Any] = {name: getattr(self, name) for name in _COUNTS}
-        classes, both = self.target.classes, {"offset": self.offset, "lacking": self.lacking}
+        classes, both = self.target.classes, {"prior": self.prior, "lacking": self.lacking}
         tensors = {name: tensor for name, tensor in both.items() if tensor is not None}
         state |= {"n_columns": self.target.n_columns}
         tensors |= {} if classes is None else {"classes": torch.tensor(classes)}
@@ -103,10 +114,8 @@ class Stream:
             state[name], own = committee.export() if committee else (None, {})
             tensors |= with_prefix(name, own)
         if self.memory:
-            rows, state["n_sampled"] = (
-                _joined(self.memory),
-                len(self.memory[0]) * bool(self.n_learnt),
-            )
+            rows = _joined(self.memory)
+            state["n_sampled"] = len(self.memory[0]) if self.n_learnt else 0
             arrays = {"rows": rows.matrix.data, "n_levels": rows.matrix.n_levels}
             arrays |= {"y": rows.y, "weight": rows.weight}
             tensors |= with_prefix("memory", {n: torch.tensor(a) for n, a in arrays.items()})
@@ -118,7 +127,7 @@ class Stream:
     ) -> Self:
         classes = tensors["classes"].numpy() if "classes" in tensors else None
         stream = cls(Target(state["n_columns"], classes))
-        stream.offset, stream.lacking = tensors.get("offset"), tensors.get("lacking")
+        stream.prior, stream.lacking = tensors.get("prior"), tensors.get("lacking")
         for name in _COUNTS:
             setattr(stream, name, state[name])
         stream.fitted, stream.recent = (
@@ -128,8 +137,7 @@ class Stream:
         if arrays := {name: tensor.numpy() for name, tensor in under("memory", tensors).items()}:
             matrix = Matrix(arrays["rows"], None, arrays["n_levels"].tolist())
             rows = Labelled(matrix, arrays["y"], arrays["weight"])
-            parts = np.split(np.arange(len(rows)), [state["n_sampled"]])
-            stream.memory = [rows.take(part) for part in parts if len(part)]
+            stream.memory = _split(rows, state["n_sampled"])
         return stream
 
     def _n_weighed(self, rows: Labelled) -> int:
@@ -151,34 +159,40 @@ class Stream:
     def _share_say(
         self, fitted: Committee, recent: Committee, rows: Labelled, new: Tensor
     ) -> Tensor:
-        """Set `trust` by the stream's rows, but to at most twice their share of all rows.
+        """Set `trust` by the stream's rows, but to at most twice their share of all the weight.
 
         Each committee's scores count as evidence beyond its own classes' shares.
         """
         loss, old = self.target.loss, _scores_of(fitted, rows)
-        share = self.n_learnt / (self.n_learnt + float(fitted.n_rows))
+        mass = self.n_learnt * float(recent.mean_weight)
+        share = mass / (mass + float(fitted.n_rows * fitted.mean_weight))
         priors = torch.stack([fitted.prior, recent.prior], 1)
         usual = loss.predictions(priors)
-        overall = loss.scores(usual @ priors.new_tensor([[1 - share], [share]]))
+        self.prior = loss.scores(usual @ priors.new_tensor([[1 - share], [share]]))[:, 0]
         self.lacking = usual[:, 1] < _SCARCE * usual[:, 0]
+        blocks = rows.matrix.tensors()
+        leaning = torch.cat([fitted.strangeness(b) - recent.strangeness(b) for b in blocks])
 
         def loss_at(trust: float) -> float:
             self.trust = trust
-            self.offset = (overall - priors @ priors.new_tensor([[1 - trust], [trust]]))[:, 0]
-            return float(self._losses(self._blend(old, new), rows) @ torch.from_numpy(rows.weight))
+            losses = self._losses(self._blend(old, new, leaning), rows)
+            return float(losses @ torch.from_numpy(rows.weight))
 
-        loss_at(min(np.linspace(0, min(1.0, 2 * share), 11).tolist(), key=loss_at))
-        return self._blend(old, new)
+        self.trust = min(np.linspace(0, min(1.0, 2 * share), 11).tolist(), key=loss_at)
+        return self._blend(old, new, leaning)
 
-    def _blend(self, old: Tensor, new: Tensor) -> Tensor:
-        """The chances of the classes that the stream lacks stay as the fit has them."""
-        scores, loss = old.lerp(new, self.trust), self.target.loss
-        if not isinstance(loss, Classes) or self.offset is None or self.lacking is None:
+    def _blend(self, old: Tensor, new: Tensor, leaning: Tensor) -> Tensor:
+        """A row that is strange to one committee alone, as the sign of `leaning` tells, is left to
+        the other. The chances of the classes that the stream lacks stay as the fit has them."""
+        trust = (leaning.sign().double() + self.trust).clamp(0, 1)
+        scores, loss = old.lerp(new, trust), self.target.loss
+        if not isinstance(loss, Classes) or self.prior is None or self.lacking is None:
             return scores
+        first, second = (committee.prior[:, None] for committee, _ in self.committees)
+        scores += self.prior[:, None] - first.lerp(second, trust)
         before, lacking = loss.predictions(old), self.lacking[:, None]
-        logits = loss.logits(scores + self.offset[:, None]).masked_fill(lacking, -torch.inf)
-        others = logits.softmax(0) * (before * ~lacking).sum(0)
-        return loss.scores(torch.where(lacking, before, others))
+        others = loss.logits(scores).masked_fill(lacking, -torch.inf).softmax(0)
+        return loss.scores(torch.where(lacking, before, others * (before * ~lacking).sum(0)))
 
 
 _COUNTS = ("trust", "n_learnt", "n_waiting", "surprise")
@@ -192,10 +206,15 @@ def _scores_of(model: Stream | Committee, rows: Labelled) -> Tensor:
     return torch.cat([model.scores(block, torch.float32) for block in rows.matrix.tensors()], 1)
 
 
+def _split(rows: Labelled, n_sampled: int) -> list[Labelled]:
+    """The sample, and the rows that have come since."""
+    return [rows.take(part) for part in np.split(np.arange(len(rows)), [n_sampled]) if len(part)]
+
+
 def _joined(parts: list[Labelled]) -> Labelled:
     """A dense copy, which owes nothing to the user's arrays."""
     values = np.concatenate([part.matrix.read(slice(None)) for part in parts])
     y, weight = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "weight")
     )
-    return Labelled(Matrix(values, None, parts[0].matrix.n_levels.tolist()), y, weight)
+    return Labelled(Matrix(values, None, parts[-1].matrix.n_levels.tolist()), y, weight)

@@ -9,7 +9,7 @@ from neurolcs.neural.supervised.examples import Labelled
 from neurolcs.neural.supervised.losses import Loss, loss_for
 
 MOST_CLASSES = 2000
-NAME_KEYS = 2**52  #: a label that is no number stands as a hash below this
+NAME_UNIT = 2.0**400  #: a label that is no number stands as its hash times this, beyond any number
 UNLABELLED = -1  #: scikit-learn's mark for a row with no class
 _FEW_VALUES = 20  # whole numbers, up to which they are classes whatever they are
 _JUDGED_ROWS, _JUDGED_CELLS = 8192, 2**21
@@ -48,15 +48,18 @@ def judge_target(rows: Labelled) -> Target:
     values = np.unique(rows.y)
     if values[0] == UNLABELLED and values[-1] > 1:  # but -1 and 1 are a pair of opposites
         values = values[1:]
-    are_names = values[0] >= 0 and np.median(values) > NAME_KEYS / 2**12 and values[-1] < NAME_KEYS
+    if are_names(rows) or len(values) <= 2:
+        return Target(1, values[:MOST_CLASSES])
     if len(values) > MOST_CLASSES:
         return Target(1, None)
-    if are_names or len(values) <= 2:
-        return Target(1, values)
     if (values % 1).any() or (len(values) > _FEW_VALUES and not count_from_the_start(values)):
         return Target(1, None)
     is_few = len(values) <= _FEW_VALUES or (2 * len(values) <= len(rows) and not _has_trend(rows))
     return Target(1, values if is_few else None)
+
+
+def are_names(rows: Labelled) -> bool:
+    return bool(rows.y.max() >= NAME_UNIT)
 
 
 def count_from_the_start(values: Floats) -> bool:
