@@ -24,10 +24,12 @@ def figures(task: Task, model, test, seconds: float) -> dict:
     return found
 
 
-def compare(name: str, task: Task, seed: int, ablate: bool = False) -> dict:
+def compare(
+    name: str, task: Task, seed: int, ablate: bool = False, n_rules: int | None = None
+) -> dict:
     methods = {}
     for method in ["LCS", "random children"][: 1 + ablate]:
-        model, *rest = tasks.fit_rules(task, seed, evolve=method == "LCS")
+        model, *rest = tasks.fit_rules(task, seed, method == "LCS", n_rules=n_rules or "auto")
         methods[method] = figures(task, model, *rest)
         if ablate:
             methods[method]["rules"] = int((model.describe_rules()["kind"] == "tests").sum())
@@ -56,8 +58,9 @@ def report(title: str, means: pd.DataFrame) -> None:
 
 def main() -> None:
     ablate = {"action": "store_true", "help": "also fit with evolve=False, and count rules"}
-    options = start(__doc__, tasks.REAL_SETS, ablate=ablate)
-    each = partial(compare, ablate=options.ablate)
+    n_rules = {"type": int, "help": "the most rules that a model may have"}
+    options = start(__doc__, tasks.REAL_SETS, ablate=ablate, rules=n_rules)
+    each = partial(compare, ablate=options.ablate, n_rules=options.rules)
     for group in tasks.groups(tasks.run("tables", options, each, partial(each, ""))):
         report(*group)
 

@@ -44,10 +44,10 @@ def load(folder: Path, name: str, seed: int) -> Task:
     return Task(train, test, y_train, y_test, 4, False)
 
 
-def fit_rules(task: Task, seed: int, evolve: bool = True):
+def fit_rules(task: Task, seed: int, evolve: bool = True, **parameters):
     """Our model, the test rows as it takes them, and the fit's seconds."""
     kind = neurolcs.LCSRegressor if task.is_measurement else neurolcs.LCSClassifier
-    model = kind(random_state=seed, device="cpu", evolve=evolve)
+    model = kind(random_state=seed, device="cpu", evolve=evolve, **parameters)
     return model, task.test, timed(model.fit, task.train, task.y_train)[1]
 
 

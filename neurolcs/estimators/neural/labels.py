@@ -85,7 +85,7 @@ def measurements(y: Any) -> Floats:
     options = {"ensure_2d": False, "dtype": np.float64, "input_name": "y"}
     if np.asarray(as_array(y)).dtype.kind in "Mm":
         raise ValueError("y holds dates or durations: give them as numbers, such as days")
-    values = np.asarray(check_array(as_array(y), **options))
+    values = np.array(check_array(as_array(y), **options))
     if (count := values[0].size) > MOST_MEASUREMENTS:
         raise ValueError(f"y has {count:,} columns, and the limit is {MOST_MEASUREMENTS:,}")
     return _within_range(values)
@@ -96,7 +96,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats:
     if sample_weight is None or np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, 1.0 if sample_weight is None else sample_weight)
     options = {"ensure_2d": False, "dtype": np.float64, "input_name": "sample_weight"}
-    weights = np.asarray(check_array(as_array(sample_weight), ensure_non_negative=True, **options))
+    weights = np.array(check_array(as_array(sample_weight), ensure_non_negative=True, **options))
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows")
     return weights

@@ -67,7 +67,7 @@ class Committee:
         return scores
 
     def strangeness(self, values: Tensor) -> Tensor:
-        """(B,): the columns in which a row is well outside its rows' range, or has no usual level."""
+        """(B,): the columns in which a row is well outside their range, or has no usual level."""
         (low, high), levels, numbers = self.scaling.span, self.scaling.levels, self.scaling.numbers
         is_far = (values - values.clamp(low, high)).abs() > _MARGIN * (high - low)
         is_given = ~values[:, levels.column.unique()].isnan()
