@@ -119,7 +119,8 @@ class Evolution:
         least = self._least_gain()
         pace = least * n_generations / (ROUND * self.settings.patience)
         before = self._losses[max(0, len(self._losses) - 1 - n_generations)]
-        return before - now > min(pace, max(least, _STEADY * (first - now)))
+        chance = least * min(1.0, _SURE_ROWS / len(self.examples)) ** 0.5
+        return before - now > min(pace, max(chance, _STEADY * (first - now)))
 
     def _least_gain(self) -> float:
         """The fewer the rows, the more of a gain is chance."""
