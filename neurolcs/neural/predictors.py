@@ -14,13 +14,9 @@ from neurolcs.neural.engine.system import Engine
 
 
 class Predictor(Engine[Any, Any]):
-    def answer(self, x: Tensor) -> list[Tensor]:
-        """As `Body.answer`."""
-        answer = partial(self.rules.body.answer, self.rules, self.matcher(x.dtype))
-        return in_blocks(lambda block: answer(block, self.settings), 1024, x)
-
     def predict(self, x: Tensor) -> Tensor:
-        _, share, outputs = self.answer(x)
+        answer = partial(self.rules.body.answer, self.rules, self.matcher(x.dtype))
+        _, share, outputs = in_blocks(lambda block: answer(block, self.settings), 1024, x)
         return (share[..., None] * outputs).sum(1)
 
 

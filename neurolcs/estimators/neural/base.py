@@ -17,7 +17,7 @@ from neurolcs.estimators.neural.early import EarlyRows
 from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.journal import Journal
 from neurolcs.estimators.neural.parameters import check_ranges, learner_settings
-from neurolcs.estimators.neural.table_model import UNRECORDED, TableModel
+from neurolcs.estimators.neural.table_model import TableModel
 from neurolcs.neural.devices import distributed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
@@ -40,7 +40,6 @@ class NeuralModel(TableModel, Generic[S]):
 
     _system: S  #: learns from scaled rows and answers for them
     _algorithm: str  #: the name under which `_system_class` finds its class
-    _checksum: int | None = None  #: of the data of a fit that may be saved midway
 
     def check_parameters(self, n_features: int) -> Settings:
         resolve_device(self.device)
@@ -62,10 +61,6 @@ class NeuralModel(TableModel, Generic[S]):
 
     def _chosen_algorithm(self) -> str:
         return "default"
-
-    def _allows_gaps(self, system: type[S]) -> bool:
-        """Where a system takes none, an estimator may allow them, and they get the mean."""
-        return system.takes_gaps
 
     def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
         """Fix whatever else depends on the first data."""
@@ -121,8 +116,7 @@ class NeuralModel(TableModel, Generic[S]):
         if not self._system.is_fitting:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
         rows = self._rows(matrix, self._targets(y, matrix))
-        if self._checksum not in (rows.checksum(), UNRECORDED):
-            raise ValueError("X or y is not the data that the interrupted fit was given")
+        self._require_same_data(rows.checksum())
         self._start_log(resume_at=self.n_steps_)
         return self._train(rows, y, callback)
 
@@ -163,8 +157,8 @@ class NeuralModel(TableModel, Generic[S]):
         system = self._system_class(self._algorithm)
         if settings.distributed:
             seed = distributed.shared_seed(seed, device)
-        gaps = {"allow_missing": self._allows_gaps(system), "keeps_gaps": system.takes_gaps}
-        self._scaling = survey(matrix, self._scale_mode(), **gaps)
+        gaps = system.takes_gaps
+        self._scaling = survey(matrix, self._scale_mode(), allow_missing=gaps, keeps_gaps=gaps)
         self._adapt_to(matrix, targets)
         system.check_memory(matrix.n_rows, self._scaling.n_inputs, settings, device)
         rows = self._as_rows(matrix, targets, device)
@@ -176,8 +170,7 @@ class NeuralModel(TableModel, Generic[S]):
         """More rows for the model that there is, all checked before any is learnt from."""
         if self._system.rules.error.is_inference():  # it was copied under inference_mode
             self._system, self._scaling = copy.deepcopy((self._system, self._scaling))
-        allow_missing = self._allows_gaps(type(self._system))
-        scaling = widened(self._scaling, matrix, allow_missing=allow_missing)
+        scaling = widened(self._scaling, matrix, allow_missing=self._system.takes_gaps)
         self._scaling = scaling if widen else self._scaling
         return self._as_rows(matrix, targets, self._system.draws.device)
 
@@ -242,8 +235,7 @@ class NeuralModel(TableModel, Generic[S]):
 
     def _blocks(self, matrix: Matrix) -> Iterator[Tensor]:
         """The features' numeric forms, in float64 on the CPU."""
-        allow_missing = self._allows_gaps(type(self._system))
-        return map(torch.from_numpy, matrix.blocks(allow_missing=allow_missing))
+        return map(torch.from_numpy, matrix.blocks(allow_missing=self._system.takes_gaps))
 
     def _inputs(self, matrix: Matrix, block: Tensor, **options: bool) -> Tensor:
         """`block` scaled, on the device: in float32 for float32 input, and otherwise float64."""

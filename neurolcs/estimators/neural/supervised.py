@@ -18,7 +18,7 @@ from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.labels import row_weights
 from neurolcs.estimators.neural.parameters import COMMITTEE, check_ranges, committee_settings
 from neurolcs.estimators.neural.rule_tables import RuleTables
-from neurolcs.estimators.neural.table_model import UNRECORDED, TableModel
+from neurolcs.estimators.neural.table_model import TableModel
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
@@ -69,7 +69,6 @@ class SupervisedModel(TableModel):
     _stream: Stream
     _seed: int
     _steps: int = 0
-    _checksum: int | None = None  #: of the data of a fit that has not finished
 
     def __init__(
         self,
@@ -183,8 +182,7 @@ class SupervisedModel(TableModel):
         rows = self._labelled(self._read(X), y, sample_weight)
         if self._checksum is None:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
-        if self._checksum not in (rows.checksum(), UNRECORDED):
-            raise ValueError("X or y is not the data that the interrupted fit was given")
+        self._require_same_data(rows.checksum())
         self._start_log(resume_at=self._steps)
         return self._train(self._start(rows, self._target().loss), rows, callback, self._steps)
 
@@ -267,7 +265,7 @@ class SupervisedModel(TableModel):
         """Rounds that end by the step `after` have been reported already."""
         evolution, checksum = training.evolution, callback and rows.checksum()
         since, steps = time.perf_counter(), 0
-        for _ in training.rounds():
+        for _ in evolution.rounds():
             if self._tracker is None and callback is None:
                 continue
             figures, now = evolution.measure(), time.perf_counter()

@@ -20,7 +20,7 @@ from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix
 
-UNRECORDED = -1  #: the checksum of an unfinished fit with labels, in a file of format 1 or 2
+_UNRECORDED = -1  # the checksum of an unfinished fit with labels, in a file of format 1 or 2
 
 
 class TableModel(Model):
@@ -28,6 +28,7 @@ class TableModel(Model):
     _header: Header
     _scaling: Scaling
     _early: EarlyRows | None = None
+    _checksum: int | None = None  #: of the data of a fit that may be saved midway
 
     def check_parameters(self, n_features: int) -> Settings:
         """Raise a ValueError that names the first bad parameter, for a table this wide."""
@@ -98,6 +99,10 @@ class TableModel(Model):
     def _read(self, X: Any) -> Matrix:
         check_is_fitted(self)
         return self._header.read(self, self._unstream(X)[0])
+
+    def _require_same_data(self, checksum: int) -> None:
+        if self._checksum not in (checksum, _UNRECORDED):
+            raise ValueError("X or y is not the data that the interrupted fit was given")
 
     def _early_rows(self, X: Any, matrix: Matrix, targets: Any) -> EarlyRows | None:
         """What a stream must keep of its first call, if that is too short to settle anything."""

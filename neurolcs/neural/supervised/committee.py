@@ -1,6 +1,5 @@
 """A fitted predictor: up to three kinds of rule, whose scores add up by their shares."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -132,16 +131,13 @@ class Training:
             n_tests = settings.n_rules - self.n_regions - 1
         self.evolution = Evolution(self.examples, n_tests, settings, draws)
 
-    def rounds(self) -> Iterator[None]:
-        return self.evolution.rounds()
-
     def so_far(self) -> Committee:
         """With only the rules of tests."""
         return self._convene([self._rulebook()])[0]
 
     def run(self) -> tuple[Committee, HeldOut]:
         """All the rounds, and the rest."""
-        for _ in self.rounds():
+        for _ in self.evolution.rounds():
             self.observer.aligning(self._label_loss)
         return self.finish()
 

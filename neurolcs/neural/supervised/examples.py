@@ -73,7 +73,6 @@ class Examples:
     @classmethod
     def of(cls, rows: Labelled, loss: Loss, scale: str, settings: Settings, draws: Draws) -> Self:
         """Neither the order of `rows` matters, nor whether a weight is written as copies."""
-        draws.restart(0)
         rng, has_classes = np.random.default_rng(draws.seed), isinstance(loss, Classes)
         room = min(MOST_ROWS, MOST_CELLS // rows.matrix.n_columns, MOST_OUTPUTS // loss.n_outputs)
         rows = _merged(_sampled(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
