@@ -188,5 +188,21 @@ def _make_committee(parameters: Json, state: Json, tensors: dict[str, Tensor]) -
     state |= {"steps": steps, "checksum": -1 if state.pop("core")["stage"] else None}
 
 
+def _from_3_to_4(kind: str, parameters: Json, state: Json, tensors: dict[str, Tensor]) -> None:
+    """Images and sparse rows got front ends of their own. Earlier models see the columns."""
+    if kind in ("MCSL", "YCSL"):
+        return
+    for name in {"header", "observations", "actions"} & state.keys():
+        state[name] |= {"shape": None, "is_sparse": False}
+    streams = [state["stream"]] if "stream" in state else []
+    if kind == "YCSAE":
+        streams = (state["labels"] and state["labels"]["guides"]) or []
+        if state["algorithm"] == "default":
+            state["core"]["whitens"] = False
+    for owner in [state, *(stream[name] for stream in streams for name in ("fitted", "recent"))]:
+        if owner and "scale_mode" in owner:
+            owner["scale_kind"] = "columns"
+
+
 #: the entry at place i takes a file from version i + 1 to the next
-MIGRATIONS: list[Migration] = [_from_1_to_2, _from_2_to_3]
+MIGRATIONS: list[Migration] = [_from_1_to_2, _from_2_to_3, _from_3_to_4]

@@ -1,6 +1,6 @@
 """What the estimators may ask of an algorithm. Rows going in and out are scaled."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
@@ -123,10 +123,10 @@ class Reducer(System, Protocol):
     def niche_code(self, x: Tensor) -> NicheCode: ...
 
     def code_units(self) -> Tensor:
-        """(N,): the length that counts as 1 in each rule's block of the niche code."""
+        """(N, H) or (N, 1): the length that counts as 1 for each node in the niche code."""
 
     def oddness(self, x: Tensor) -> Tensor:
         """(B,): how far each row lies from those learnt, as a squared distance."""
 
-    def niche_models(self) -> NicheModels | None:
-        """None if its rules keep no such estimate."""
+    def niche_models(self, lift: Callable[[Tensor], Tensor]) -> NicheModels | None:
+        """None if its rules keep no such estimate. `lift` is that of the rows' `Scaling`."""

@@ -5,8 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from neurolcs.tracking.tracker import Tracker
+
+_ZOOM, _PATCHES_A_LINE = 6, 16
 
 
 def summarise(
@@ -39,7 +42,7 @@ def log_projector(
             path.unlink()
         folder.rmdir()
     tracker.writer.add_embedding(
-        torch.nn.functional.pad(points.cpu(), (0, max(0, 3 - points.shape[1]))),  # or it draws none
+        pad(points.cpu(), (0, max(0, 3 - points.shape[1]))),  # or it draws none
         metadata=list(zip(*columns.values(), strict=True)),
         metadata_header=list(columns),
         global_step=step,
@@ -47,13 +50,22 @@ def log_projector(
     )
 
 
-def log_pictures(
-    tracker: Tracker, step: int, rows: Tensor, outputs: Tensor, shape: Sequence[int]
-) -> None:
-    """A strip of `rows`, (B, I), above their reconstructions. `shape` is (h, w) or (h, w, c)."""
+def log_pictures(tracker: Tracker, step: int, rows: Tensor, outputs: Tensor) -> None:
+    """A strip of the pictures `rows`, (B, h, w, c), above their reconstructions."""
     rows = rows.nan_to_num(0.0)
     low, high = rows.min(), rows.max()
     pictures = ((torch.stack([rows, outputs]) - low) / (high - low + 1e-30)).clamp(0, 1)
-    pictures = pictures.view(2, len(rows), shape[0], shape[1], -1).transpose(1, 2)
-    strip = pictures.reshape(2 * shape[0], len(rows) * shape[1], -1)
-    tracker.writer.add_image("reconstructions", strip.float().cpu(), step, dataformats="HWC")
+    _log_sheet(tracker, "reconstructions", step, pictures)
+
+
+def log_patches(tracker: Tracker, step: int, patches: Tensor) -> None:
+    """A sheet of `patches`, (N, h, w, c) from 0 to 1, enlarged, on a white ground."""
+    patches = patches.repeat_interleave(_ZOOM, 1).repeat_interleave(_ZOOM, 2)
+    patches = pad(patches, (0, 0, 1, 1, 1, 1, 0, -len(patches) % _PATCHES_A_LINE), value=1.0)
+    _log_sheet(tracker, "patches", step, patches.unflatten(0, (-1, _PATCHES_A_LINE)))
+
+
+def _log_sheet(tracker: Tracker, tag: str, step: int, pictures: Tensor) -> None:
+    """`pictures` are (lines, columns, h, w, c)."""
+    sheet = pictures.transpose(1, 2).flatten(2, 3).flatten(0, 1)
+    tracker.writer.add_image(tag, sheet.float().cpu(), step, dataformats="HWC")

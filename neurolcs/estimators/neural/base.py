@@ -25,7 +25,9 @@ from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.projection import export_scaling, restore_scaling
 from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.inputs.survey import survey, widened
 from neurolcs.neural.protocols import System
 from neurolcs.resources import resolve_device
@@ -62,14 +64,22 @@ class NeuralModel(TableModel, Generic[S]):
     def _chosen_algorithm(self) -> str:
         return "default"
 
+    def _survey(self, matrix: Matrix, takes_gaps: bool, seed: int) -> Scaling:
+        return survey(matrix, self._scale_mode(), allow_missing=takes_gaps, keeps_gaps=takes_gaps)
+
     def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
         """Fix whatever else depends on the first data."""
 
     def _as_rows(self, matrix: Matrix, targets: Any, device: torch.device) -> Rows:
         return Rows(matrix, self._scaling, device, targets)
 
-    def _conclude(self, rows: Rows, y: Any, observer: Observer, *, stream: bool) -> None:
-        """Learn whatever else there is, once the system has learnt from `rows`."""
+    def _conclude(
+        self, rows: Rows, y: Any, observer: Observer, *, stream: bool, first: bool
+    ) -> None:
+        """Learn whatever else there is, once the system has learnt from `rows`.
+
+        `first` says that they are all that it has learnt from.
+        """
 
     def _log_rows(self, rows: Rows, y: Any, final: bool) -> None:
         """Log whatever needs rows to show."""
@@ -128,7 +138,7 @@ class NeuralModel(TableModel, Generic[S]):
         journal, first = self._journal(rows, y), self.n_steps_ == 0
         for _ in self._system.learn(rows):
             journal.record_stream()
-        self._conclude(rows, y, Observer(), stream=True)
+        self._conclude(rows, y, Observer(), stream=True, first=first)
         journal.close(final=first and self._early is None)
         return self
 
@@ -157,8 +167,7 @@ class NeuralModel(TableModel, Generic[S]):
         system = self._system_class(self._algorithm)
         if settings.distributed:
             seed = distributed.shared_seed(seed, device)
-        gaps = system.takes_gaps
-        self._scaling = survey(matrix, self._scale_mode(), allow_missing=gaps, keeps_gaps=gaps)
+        self._scaling = self._survey(matrix, system.takes_gaps, seed)
         self._adapt_to(matrix, targets)
         system.check_memory(matrix.n_rows, self._scaling.n_inputs, settings, device)
         rows = self._as_rows(matrix, targets, device)
@@ -207,7 +216,7 @@ class NeuralModel(TableModel, Generic[S]):
             raise ValueError(f"{name} can't change between calls; use fit to start again")
         if early := self._restart_with(X, matrix, targets):
             rows = self._begin(self._judge(early.rows), early.targets, stream=True)
-            self._early = early.restarted()
+            self._early = early.restarted(self._steady_rows())
             self._system.expect_more()
             return rows
         rows = self._rows(matrix, targets, widen=True)
@@ -222,7 +231,7 @@ class NeuralModel(TableModel, Generic[S]):
             if callback is not None:
                 callback(Progress(self.n_steps_, fraction, metrics))
         self._checksum = None
-        self._conclude(rows, y, journal, stream=False)
+        self._conclude(rows, y, journal, stream=False, first=True)
         journal.close(final=True)
         return self
 
@@ -233,11 +242,11 @@ class NeuralModel(TableModel, Generic[S]):
     def _journal(self, rows: Rows, y: Any) -> Journal:
         return Journal(self._system, self._tracker, partial(self._log_rows, rows, y))
 
-    def _blocks(self, matrix: Matrix) -> Iterator[Tensor]:
+    def _blocks(self, matrix: Matrix) -> Iterator[Values]:
         """The features' numeric forms, in float64 on the CPU."""
-        return map(torch.from_numpy, matrix.blocks(allow_missing=self._system.takes_gaps))
+        return matrix.tensors(allow_missing=self._system.takes_gaps)
 
-    def _inputs(self, matrix: Matrix, block: Tensor, **options: bool) -> Tensor:
+    def _inputs(self, matrix: Matrix, block: Values, **options: bool) -> Tensor:
         """`block` scaled, on the device: in float32 for float32 input, and otherwise float64."""
         return self._scaling.apply(block, **options).to(self._system.draws.device, matrix.dtype)
 
@@ -251,7 +260,7 @@ class NeuralModel(TableModel, Generic[S]):
 
     @plain_torch()
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        system, tensors = self._system.export()
+        (system, tensors), (kind, scale) = self._system.export(), export_scaling(self._scaling)
         state = {
             "core": system,
             "algorithm": self._algorithm,
@@ -259,19 +268,20 @@ class NeuralModel(TableModel, Generic[S]):
             "seed": self._system.draws.seed,
             "checksum": self._checksum,
             "scale_mode": self._scaling.mode,
+            "scale_kind": kind,
             "header": self._header.saved(),
         }
-        tensors |= to_saved(self._scaling, "scale")
-        if self._scaling.basis is not None:
-            tensors["scale.basis"] = self._scaling.basis
-        return state, tensors | (self._early.saved() if self._early else {})
+        return state, tensors | scale | (self._early.saved() if self._early else {})
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._header, self._checksum = Header.from_saved(state["header"]), state["checksum"]
         self._algorithm, settings = state["algorithm"], from_saved(Settings, state["settings"])
-        system, basis = self._system_class(self._algorithm), tensors.get("scale.basis")
-        given = {"mode": state["scale_mode"], "keeps_gaps": system.takes_gaps, "basis": basis}
-        self._scaling = from_saved(Scaling, tensors, "scale", **given)
+        system, kind, mode = (
+            self._system_class(self._algorithm),
+            state["scale_kind"],
+            state["scale_mode"],
+        )
+        self._scaling = restore_scaling(kind, tensors, mode, system.takes_gaps)
         self._early = EarlyRows.from_saved(tensors, self._header)
         draws = Draws(state["seed"], resolve_device(self.device))
         self._system = system.restore(state["core"], tensors, settings, draws)

@@ -45,7 +45,7 @@ def niche_matrix(system: Reducer, batches: Iterable[Tensor]) -> sparse.csr_matri
     blocks = []
     for x in batches:
         found = system.niche_code(x)
-        code = found.code / units[found.rule, None]
+        code = found.code / units[found.rule]
         wide = NicheCode(
             found.rule, pad(code, (0, n_hidden - code.shape[2])), _GAIN * found.share.sqrt()
         )
@@ -68,4 +68,6 @@ def strongest_rule(system: Reducer, matrix: Any) -> tuple[NDArray[np.int64], NDA
     rule = (matrix[:, width - 1 :: width] * preference).tocsr().argmax(axis=1)
     columns = rule[:, None] * width + np.arange(width)
     block = matrix[np.arange(len(rule)).repeat(width), columns.ravel()].reshape(-1, width)
-    return rule, block[:, :-1] / np.maximum(block[:, -1:], 1e-30) * units[rule, None]
+    code = block[:, :-1] / np.maximum(block[:, -1:], 1e-30)
+    code[:, : None if units.shape[1] == 1 else units.shape[1]] *= units[rule]
+    return rule, code

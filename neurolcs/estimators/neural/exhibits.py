@@ -1,6 +1,6 @@
 """The entries of a YCSAE's log that show some of its rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from neurolcs.estimators.neural.assessment import CodeScores
 from neurolcs.estimators.neural.streams import as_array
+from neurolcs.neural.embedding.detectors import Detectors
 from neurolcs.neural.engine.niches import Niches
+from neurolcs.neural.inputs.images import ImageShape
 from neurolcs.neural.inputs.matrix import Matrix
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.protocols import Reducer
-from neurolcs.tracking.neural_log import log_pictures, log_projector
+from neurolcs.tracking.neural_log import log_patches, log_pictures, log_projector
 from neurolcs.tracking.tracker import Tracker
 
 _PROJECTOR_ROWS, _PICTURE_ROWS = 1000, 12
@@ -36,10 +38,18 @@ def show_scores(tracker: Tracker, system: Reducer, scores: CodeScores | None) ->
         tracker.scalars(system.steps, {f"label_score/{n}": v for n, v in figures.items()})
 
 
-def show_pictures(tracker: Tracker, system: Reducer, rows: Rows, shape: Sequence[int]) -> None:
+def show_pictures(tracker: Tracker, system: Reducer, rows: Rows, shape: ImageShape) -> None:
     index, best = _spread(system, rows, _PICTURE_ROWS)
     outputs = rows.scaling.undo(system.decode(best.rule[:, 0], best.code[:, 0]).cpu())
-    log_pictures(tracker, system.steps, torch.from_numpy(rows.matrix.read(index)), outputs, shape)
+    originals = torch.from_numpy(rows.matrix.read(index))
+    log_pictures(tracker, system.steps, shape.pictures(originals), shape.pictures(outputs))
+
+
+def show_patches(tracker: Tracker, system: Reducer, detectors: Detectors | None) -> None:
+    if detectors is not None:
+        log_patches(tracker, system.steps, detectors.pictures())
+        columns = detectors.rules.statistics().items()
+        tracker.histograms(system.steps, {f"patches/{name}": column for name, column in columns})
 
 
 def _spread(system: Reducer, rows: Rows, most: int) -> tuple[NDArray[np.intp], Niches]:

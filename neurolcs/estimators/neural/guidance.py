@@ -16,11 +16,13 @@ from neurolcs.estimators.neural.rule_tables import RuleTables
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.protocols import Reducer
 from neurolcs.neural.supervised.committee import Training
 from neurolcs.neural.supervised.examples import Labelled
 from neurolcs.neural.supervised.label_layout import LabelLayout, Means
 from neurolcs.neural.supervised.losses import Loss
+from neurolcs.neural.supervised.sight import View
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,14 @@ class Guidance:
 
 
 def means_for(
-    system: Reducer, scale: str, inputs: Callable[[Tensor], Tensor], observer: Observer
+    system: Reducer, view: View, inputs: Callable[[Values], Tensor], observer: Observer
 ) -> Means:
     """Rules for labels have their own defaults, and the autoencoder's seed, device and limits."""
     given, draws = system.settings, system.draws
     settings = replace(COMMITTEE, evolve=given.evolve, max_steps=given.max_steps)
 
     def start(rows: Labelled, loss: Loss) -> Training:
-        training = Training(rows, loss, scale, settings, Draws(draws.seed, draws.device))
+        training = Training(rows, loss, view, settings, Draws(draws.seed, draws.device))
         training.observer = observer
         return training
 

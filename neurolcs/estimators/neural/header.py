@@ -19,7 +19,7 @@ from neurolcs.data.judging import EMPTY
 from neurolcs.data.levels import MAX_LEVELS, UNSEEN
 from neurolcs.data.table import Table
 from neurolcs.estimators.neural.streams import as_array
-from neurolcs.neural.inputs.matrix import Matrix
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Header(FieldsOnly):
 
     columns: list[Column]
     inputs: list[str | int | float] | None
+    shape: tuple[int, ...] | None = None  #: of a row, if the table had more than two axes
+    is_sparse: bool = False
 
     @classmethod
     def judge(cls, X: Any, kinds: frames.Kinds) -> tuple[Self, Matrix]:
@@ -47,10 +49,10 @@ class Header(FieldsOnly):
             plain = frame.columns.is_unique and {*map(type, labels)} <= {str, int, float}
             header = cls(table.columns, labels if plain else [c.name for c in table.columns])
         else:
-            data = _as_2d(X)
+            data, shape = _as_2d(X)
             titles = names.generated(data.shape[1])
             if data.dtype != object and not isinstance(kinds, Mapping):
-                return cls([Column(title, "number") for title in titles], None), Matrix(data)
+                return cls([Column(title, "number") for title in titles], None, shape), Matrix(data)
             frame = _as_frame(data, titles)
             table = frames.read_frame(frame, kinds=_by_position(kinds, frame))
             header = cls(table.columns, None)
@@ -59,13 +61,17 @@ class Header(FieldsOnly):
     @classmethod
     def from_saved(cls, state: dict[str, Any]) -> Self:
         if state["columns"] is None:
-            return cls([Column(n, "number") for n in names.generated(state["n_columns"])], None)
-        return cls([Column.from_saved(column) for column in state["columns"]], state["inputs"])
+            columns = [Column(name, "number") for name in names.generated(state["n_columns"])]
+        else:
+            columns = [Column.from_saved(column) for column in state["columns"]]
+        shape = state["shape"] and tuple(state["shape"])
+        return cls(columns, state["inputs"], shape, state["is_sparse"])
 
     def saved(self) -> dict[str, Any]:
         plain = self.inputs is None and self.columns == [Column(n, "number") for n in self.titles]
         columns = None if plain else [column.saved() for column in self.columns]
-        return {"n_columns": len(self.columns), "columns": columns, "inputs": self.inputs}
+        state = {"n_columns": len(self.columns), "columns": columns, "inputs": self.inputs}
+        return state | {"shape": self.shape and list(self.shape), "is_sparse": self.is_sparse}
 
     @cached_property
     def features(self) -> list[Column]:
@@ -112,7 +118,9 @@ class Header(FieldsOnly):
             return self._matrix(
                 frames.read_frame(self.framed(model, X), columns=self.columns).values
             )
-        data = _as_2d(X)
+        data, shape = _as_2d(X)
+        if shape and self.shape and _long_sides(shape) != _long_sides(self.shape):
+            raise ValueError(f"each row of X has shape {shape}, but the fit's had {self.shape}")
         validate_data(model, data, reset=False, skip_check_array=True)
         if data.dtype == object:
             return self.read(model, _as_frame(data, self.titles))
@@ -122,7 +130,7 @@ class Header(FieldsOnly):
         """`X` as a frame with these columns' names, matched by name or else by position."""
         if not frames.is_frame(X):
             validate_data(
-                model, data := _as_2d(X, convert=False), reset=False, skip_check_array=True
+                model, data := _as_2d(X, convert=False)[0], reset=False, skip_check_array=True
             )
             return _as_frame(data, self.titles)
         frame = frames.as_pandas(X)
@@ -162,7 +170,7 @@ class Header(FieldsOnly):
     def as_given(self, model: Any, X: Any, matrix: Matrix) -> Any:
         """`X`, whose features are `matrix`, in a form whose columns can be judged again."""
         if self.inputs is None and not self.is_typed and self._places is None:
-            return matrix.read(slice(None))
+            return matrix.compact() if self.is_sparse else self.restore(matrix.compact())
         rows = self.restore(matrix.read(slice(None))) if isinstance(X, Table) else X
         frame = self.framed(model, rows)
         frame = frame.set_axis(_names(frame), axis=1)
@@ -174,7 +182,7 @@ class Header(FieldsOnly):
             frame = frames.to_frame(values, self.features).reindex(columns=self.titles)
             return frame if self.inputs is None else frame.set_axis(self.inputs, axis=1)
         if self._places is None:
-            return values
+            return values.reshape(-1, *self.shape) if self.shape else values
         rows = np.full((len(values), len(self.titles)), np.nan, values.dtype)
         rows[:, self._places] = values
         return rows
@@ -214,13 +222,15 @@ class Header(FieldsOnly):
         return None if len(places) == len(self.titles) else places
 
     @cached_property
-    def _n_levels(self) -> list[int]:
-        return [max(len(c.levels), 1) if c.kind == "category" else 0 for c in self.features]
+    def _n_levels(self) -> NDArray[np.int_]:
+        counts = [max(len(c.levels), 1) if c.kind == "category" else 0 for c in self.features]
+        return np.array(counts)
 
     def _matrix(self, values: Any) -> Matrix:
         if values.shape[0] == 0:
             raise ValueError("X has no rows")
-        return Matrix(values, None if self.inputs is None else self._feature_names, self._n_levels)
+        kind = SparseMatrix if self.is_sparse else Matrix
+        return kind(values, None if self.inputs is None else self._feature_names, self._n_levels)
 
     def _refuse(self, given: list[str]) -> None:
         """Say how the names differ, in scikit-learn's words."""
@@ -238,20 +248,29 @@ def _counts(labels: Any) -> bool:
     return list(labels) == list(range(len(labels)))
 
 
-def _as_2d(X: Any, *, convert: bool = True) -> Any:
-    """An array or a CSR matrix of numbers, or an array of objects if some cells are no numbers."""
+def _long_sides(shape: tuple[int, ...]) -> list[int]:
+    return [side for side in shape if side > 1]
+
+
+def _as_2d(X: Any, *, convert: bool = True) -> tuple[Any, tuple[int, ...] | None]:
+    """An array or a CSR matrix of numbers, or an array of objects if some cells are no numbers.
+
+    Also the shape of a row, if it had to be flattened.
+    """
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(float), np.nan)
     options = {"accept_sparse": "csr", "ensure_all_finite": False, "input_name": "X"}
-    data = check_array(as_array(X), dtype=None, **options)
+    data = check_array(as_array(X), dtype=None, allow_nd=True, **options)
+    if data.ndim > 2:
+        return _as_2d(data.reshape(len(data), -1), convert=convert)[0], data.shape[1:]
     if data.dtype.kind in "biuf":
-        return data
+        return data, None
     cells = data.astype(object) if isinstance(X, np.ndarray) else np.array(X, dtype=object)
     try:
-        return np.where(pd.isna(cells), np.nan, cells).astype(float) if convert else cells
+        return np.where(pd.isna(cells), np.nan, cells).astype(float) if convert else cells, None
     except (TypeError, ValueError):
         if all(map(pd.api.types.is_scalar, cells.flat)):
-            return cells
+            return cells, None
         raise
 
 

@@ -15,6 +15,7 @@ from neurolcs.estimators.neural.conditions import conditions_of
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.supervised.committee import Committee
 from neurolcs.neural.supervised.losses import Classes
 from neurolcs.neural.supervised.members import Member
@@ -60,7 +61,7 @@ class RuleTables:
 
     @plain_torch()
     def match(self, matrix: Matrix) -> NDArray[np.bool_]:
-        def matches(values: Tensor) -> NDArray[np.bool_]:
+        def matches(values: Values) -> NDArray[np.bool_]:
             sets = [p.member.match(p.committee.block(values, matrix.dtype)) for p in self._parts()]
             return torch.cat(sets, 1).cpu().numpy()
 
@@ -120,7 +121,7 @@ class RuleTables:
         lead = (logits.amax(0) - logits.mean(0)) * count / max(count - 1, 1)
         return {"prediction": self.classes[logits.argmax(0).numpy()], "effect": lead.numpy()}
 
-    def _deciders(self, values: Tensor, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+    def _deciders(self, values: Values, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
         """Rules, (B, K), their shares, and what they add, (B, K, O)."""
         found = []
         for committee, member, share, _, first in self._parts():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy import sparse
 from sklearn.utils.validation import check_array
 from torch.utils.data import DataLoader, RandomSampler, SubsetRandomSampler, WeightedRandomSampler
 
@@ -24,11 +24,15 @@ _SAMPLER_NAMES = ("sampler", "batch_sampler", "_index_sampler")  # the last is i
 
 
 def as_array(values: Any) -> Any:
-    """A torch tensor as a NumPy array, and anything else as it is."""
+    """A torch tensor as a NumPy array or a CSR matrix, and anything else as it is."""
     if not isinstance(values, torch.Tensor):
         return values
-    values = values.detach().cpu().to_dense()
-    return (values.float() if values.dtype == torch.bfloat16 else values).numpy()
+    values = values.detach().cpu()
+    values = values.float() if values.dtype == torch.bfloat16 else values
+    if values.layout == torch.strided or values.ndim != 2 or values.dense_dim():
+        return values.to_dense().numpy()
+    cells = values.to_sparse_coo().coalesce()
+    return sparse.csr_array((cells.values().numpy(), cells.indices().numpy()), cells.shape)
 
 
 def unstream(X: Any, y: Any, read_frames: Callable[[Iterable[Any]], Table]) -> tuple[Any, Any]:
@@ -50,7 +54,7 @@ def unstream(X: Any, y: Any, read_frames: Callable[[Iterable[Any]], Table]) -> t
     first = next(rest, None)
     if is_frame(first):
         table: Any = read_frames(chain([first], rest))
-    elif first is None or not len(table := spool.stacked(map(_dense_rows, chain([first], rest)))):
+    elif first is None or not (table := _stacked(_checked(first), map(_checked, rest))).shape[0]:
         raise ValueError("X gave no rows; an iterator can be read only once")
     if not labels:
         if y is not None and _shuffles(X):
@@ -98,12 +102,28 @@ def _from_dict(batch: dict[Any, Any]) -> tuple[Any, Any]:
     return batch[chosen[0]], labels
 
 
-def _dense_rows(batch: Any) -> NDArray[Any]:
+def _checked(batch: Any) -> Any:
     options = {"ensure_all_finite": False, "ensure_min_samples": 0, "ensure_2d": False}
     if isinstance(batch, np.ndarray) and batch.dtype == object:
         batch = np.where(pd.isna(batch), np.nan, batch)
-    rows = check_array(as_array(batch), True, allow_nd=True, **options)
-    rows = rows.astype(np.result_type(rows.dtype, np.float32), copy=False)
+    rows = check_array(as_array(batch), "csr", allow_nd=True, **options)
     if rows.ndim < 2:
         raise ValueError(f"a batch must be a table of rows; got one of shape {rows.shape}")
-    return rows.toarray() if issparse(rows) else rows.reshape(len(rows), math.prod(rows.shape[1:]))
+    return rows.astype(np.result_type(rows.dtype, np.float32), copy=False)
+
+
+def _stacked(first: Any, rest: Iterable[Any]) -> Any:
+    """A table like the `first` batch: sparse if that is, and with rows of the same shape."""
+
+    def flat(rows: Any) -> Any:
+        if rows.shape[1:] != first.shape[1:]:
+            raise ValueError(spool.OTHER_COLUMNS)
+        if sparse.issparse(first):
+            return sparse.csr_array(rows, copy=True)
+        rows = rows.toarray() if sparse.issparse(rows) else rows
+        return rows.reshape(len(rows), math.prod(rows.shape[1:]))
+
+    blocks = map(flat, chain([first], rest))
+    if sparse.issparse(first):
+        return sparse.vstack(list(blocks), format="csr")
+    return (table := spool.stacked(blocks)).reshape(len(table), *first.shape[1:])

@@ -26,6 +26,7 @@ from neurolcs.neural.inputs.matrix import Floats, Matrix, gather
 from neurolcs.neural.supervised.committee import Committee, Training
 from neurolcs.neural.supervised.examples import Labelled
 from neurolcs.neural.supervised.losses import Classes, Loss
+from neurolcs.neural.supervised.sight import View
 from neurolcs.neural.supervised.stream import Stream
 from neurolcs.neural.supervised.targets import Target
 from neurolcs.resources import resolve_device
@@ -113,6 +114,9 @@ class SupervisedModel(TableModel):
         resolve_device(self.device)
         check_ranges(parameters := self.settings())
         return committee_settings(parameters)
+
+    def _keeps_zeros(self) -> bool:
+        return self.scale != "range"
 
     def _take_on(self, y: Any) -> None:
         """Fix whatever depends on the first `y`."""
@@ -221,7 +225,7 @@ class SupervisedModel(TableModel):
             stream = Stream(self._target())
         elif (early := self._restart_with(X, rows.matrix, targets)) and early.targets is not None:
             rows = Labelled(self._judge(early.rows), early.targets[:, :-1], early.targets[:, -1])
-            self._early, stream = early.restarted(), Stream(self._target())
+            self._early, stream = early.restarted(self._steady_rows()), Stream(self._target())
         else:
             stream = copy.copy(self._stream)
             if before and len(before) < matrix.n_columns:
@@ -247,7 +251,7 @@ class SupervisedModel(TableModel):
     ) -> Labelled:
         if len(values := self._values(y)) != matrix.n_rows:
             raise ValueError(f"y has {len(values):,} labels, but X has {matrix.n_rows:,} rows")
-        for _ in matrix.blocks():  # which names any bad cell by its own row
+        for _ in matrix.tensors():  # which names any bad cell by its own row
             pass
         weights = row_weights(sample_weight, matrix.n_rows)
         if not (may_be_idle or weights.any()):
@@ -257,7 +261,7 @@ class SupervisedModel(TableModel):
     def _start(self, rows: Labelled, loss: Loss) -> Training:
         settings = self.check_parameters(rows.matrix.n_columns)
         draws = Draws(self._seed, resolve_device(self.device))
-        return Training(self._weigh(rows), loss, self.scale, settings, draws)
+        return Training(self._weigh(rows), loss, View(self.scale), settings, draws)
 
     def _train(
         self, training: Training, rows: Labelled, callback: Callback | None, after: int

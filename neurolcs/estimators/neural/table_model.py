@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.streams import unstream
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.matrix import Matrix
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 
 _UNRECORDED = -1  # the checksum of an unfinished fit with labels, in a file of format 1 or 2
 
@@ -86,6 +87,14 @@ class TableModel(Model):
     def _kinds(self) -> Kinds:
         return self.column_kinds
 
+    def _keeps_zeros(self) -> bool:
+        """Whether a table that is mostly zeros may be learnt as a sparse one."""
+        return False
+
+    def _steady_rows(self) -> int:
+        """How many of a stream's rows settle the model."""
+        return STEADY_ROWS
+
     def _unstream(self, X: Any, y: Any = None, *, afresh: bool = False) -> tuple[Any, Any]:
         columns = None if afresh or not self.__sklearn_is_fitted__() else self._header.columns
         return unstream(X, y, partial(read_frames, columns=columns, kinds=self.column_kinds))
@@ -93,6 +102,9 @@ class TableModel(Model):
     def _judge(self, X: Any) -> Matrix:
         """Take on the columns of a new table."""
         self._header, matrix = Header.judge(X, self._kinds())
+        if self._keeps_zeros() and matrix.is_mostly_zeros():
+            self._header = replace(self._header, is_sparse=True)
+            matrix = SparseMatrix(matrix.data, matrix.names)
         self.check_parameters(matrix.n_columns)
         return matrix
 
@@ -106,7 +118,7 @@ class TableModel(Model):
 
     def _early_rows(self, X: Any, matrix: Matrix, targets: Any) -> EarlyRows | None:
         """What a stream must keep of its first call, if that is too short to settle anything."""
-        if matrix.n_rows >= STEADY_ROWS:
+        if matrix.n_rows >= self._steady_rows():
             return None
         return EarlyRows.of(self._header.as_given(self, X, matrix), targets)
 
@@ -114,4 +126,5 @@ class TableModel(Model):
         """Add a call to any early rows. Returns them all if the model is to start again on them."""
         if self._early is not None:
             self._early = self._early.extended(self._header.as_given(self, X, matrix), targets)
-        return self._early if self._early and self._early.calls_for_restart() else None
+        is_due = self._early and self._early.calls_for_restart(self._steady_rows())
+        return self._early if is_due else None

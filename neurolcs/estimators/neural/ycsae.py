@@ -1,6 +1,5 @@
 """YCSAE, the autoencoding classifier system."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
+from torch.nn.functional import pad
 
 from neurolcs.data.frames import Kinds
 from neurolcs.data.names import counted
@@ -21,19 +21,25 @@ from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.neural import codes, exhibits
 from neurolcs.estimators.neural.assessment import CodeScores, assess
 from neurolcs.estimators.neural.base import NeuralModel
-from neurolcs.estimators.neural.guidance import Guidance, means_for
+from neurolcs.estimators.neural.early import AXES_ROWS, STEADY_ROWS
+from neurolcs.estimators.neural.embedder import Embedder, Parts
+from neurolcs.estimators.neural.guidance import Guidance
 from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.embedding.layout import LayoutName
+from neurolcs.neural.embedding.wide_layout import NARROW
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
-from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.images import MOST_CHANNELS, ImageShape
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
+from neurolcs.neural.inputs.projection import MOST_PIXELS, Projected, SparseScaling
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.paper.autoencoder import PUBLISHED
 from neurolcs.neural.protocols import NicheModels, Reducer
-from neurolcs.neural.supervised.label_layout import Maps
-from neurolcs.storage import under, with_prefix
+
+_EARLY_CELLS = 2**24  # of images, that a young stream keeps
 
 
 class YCSAE(TransformerMixin, NeuralModel[Reducer]):
@@ -47,13 +53,14 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         N. With "auto", the GA grows the population while held-out rows gain from that.
     scale : {"auto", "columns", "shared", "range"}
         "columns" standardises each column; "shared" uses one unit for all, as suits pixels;
-        "auto" picks between them. "range" brings columns into [0, 1] unless all are there
-        already, and is what "auto" means in the paper's mode.
+        "auto" picks between them, or weights a sparse table as suits words. "range" brings columns
+        into [0, 1] unless all are there already, and is what "auto" means in the paper's mode.
     column_kinds : dict or "numbers", optional
         Overrides what columns are taken for, as in {"zip": "category", "notes": "unused"}. The
         other kinds are "number", "flag" and "date". "numbers" uses just the numeric columns.
     output : {"embedding", "niches"}
-        What `transform` gives: H dense columns, or the sparse niche code.
+        What `transform` gives: H dense columns, or the niche code. That is sparse, or for
+        images, dense.
     supervised : bool
         Build the embedding from rules that predict `y`: classes, measurements, or a column for
         each of several targets. Otherwise `y` is only used to score and label the log.
@@ -79,8 +86,9 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         ν.
     learning_rate, initial_error, initial_niche_size : float, float or "auto", float or "auto"
         β, ε₀ and σ₀ of the paper's mode. The default mode derives its own from experience.
-    image_shape : (height, width) or (height, width, 1, 3 or 4 channels), optional
-        Log reconstructions as pictures.
+    image_shape : (height, width), (height, width, channels) or (channels, height, width), optional
+        Rows are images, or with (1, T), signals. `transform` then comes from rules that learn their
+        patches. An array with more than two axes implies it.
     device : str or torch.device
         "auto" picks CUDA when present.
     cuda_graph : bool
@@ -94,7 +102,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     Attributes
     ----------
     n_rules_, n_steps_ : int
-    layout_ : {"neighbours", "tethered", "labels", "pca", "frame"}
+    layout_ : {"neighbours", "tethered", "wide", "patches", "topics", "labels", "pca", "frame"}
         What `transform` gives. "pca" says that nothing better than PCA was found.
     code_scores_ : dict or None
         What `score_codes` gave at the end of a fit that had `y` and a `log_dir`.
@@ -107,7 +115,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     """
 
     _code_scores: CodeScores | None = None
-    _guidance: Guidance | None = None
+    _parts: Parts = Parts()
 
     def __init__(
         self,
@@ -175,7 +183,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     @property
     def layout_(self) -> LayoutName:
-        return "labels" if self._label_maps else self._system.layout
+        return self._embedder.name
 
     @property
     def code_scores_(self) -> CodeScores | None:
@@ -186,7 +194,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     def n_targets_(self) -> int:
         """The columns of `y` that its embedding was built from."""
         check_is_fitted(self)
-        return len(self._guidance.names) if self._guidance else 0
+        return len(self._parts.guidance.names) if self._parts.guidance else 0
 
     @property
     def n_general_(self) -> int:
@@ -196,7 +204,20 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     @property
     def niche_models_(self) -> NicheModels | None:
         """Each rule's own estimate of its rows, in scaled inputs. The paper's rules keep none."""
-        return self._system.niche_models()
+        return self._system.niche_models(self._scaling.lift)
+
+    @property
+    def image_shape_(self) -> ImageShape | None:
+        """What its rows are taken for: by the shape of the fit's array, or by `image_shape`."""
+        sides = self._header.shape or self.image_shape
+        return ImageShape.parse(sides) if sides else None
+
+    @property
+    @plain_torch()
+    def patches_(self) -> NDArray[np.float32] | None:
+        """(rules, h, w, c) from 0 to 1: what the convolutional rules detect, the busiest first."""
+        check_is_fitted(self)
+        return self._parts.detectors.pictures().numpy() if self._parts.detectors else None
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
         X, y = self._unstream(X, y, afresh=True)  # an iterator can be read only once
@@ -204,28 +225,32 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     @plain_torch()
     def transform(self, X: Any) -> Any:
-        """(n, H) coordinates that all rules share, or with output="niches", (n, N(H + 1))."""
+        """(n, H) coordinates that all rules share, or with output="niches", the niche code."""
         matrix = self._read(X)
         check_choice("output", self.output, ("embedding", "niches"))
-        if self.output == "niches":
-            return codes.niche_matrix(self._system, self._batches(matrix))
-        return self._embed(matrix)
+        if self.output == "embedding":
+            return self._embedder.embed(matrix)
+        if self._parts.detectors:
+            return self._embedder.matches(matrix)
+        return codes.niche_matrix(self._system, self._batches(matrix))
 
     def inverse_transform(self, X: Any) -> Any:
         """(n, I) rows from what `transform` gave: a DataFrame if they have categories or dates."""
         check_is_fitted(self)
+        invert, width = self._embedder.invert, self._system.settings.n_components
         if self.output == "niches":
-            return self.decode(*codes.strongest_rule(self._system, X))
-        points = codes.check_codes("X", X, self._system.settings.n_components)
-        invert = self._label_maps.invert if self._label_maps else self._system.invert
-        return self._header.restore(self._unscale(invert, points))
+            if self._parts.detectors is None:
+                return self.decode(*codes.strongest_rule(self._system, X))
+            invert, width = self._embedder.invert_matches, self._parts.detectors.n_columns
+        return self._header.restore(self._unscale(invert, codes.check_codes("X", X, width)))
 
     def encode(self, X: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """(n,) the matching rule that reconstructs each row best, and (n, H) its hidden layer."""
 
         def rule_and_code(x: Tensor) -> Tensor:
             best = self._system.best(x)  # a rule's number is exact in float32
-            return torch.cat([best.rule.to(x.dtype), self._widen(best.code[:, 0])], 1)
+            unused = self._system.settings.n_components - best.code.shape[2]
+            return pad(torch.cat([best.rule.to(x.dtype), best.code[:, 0]], 1), (0, unused))
 
         both = self._map(self._read(X), rule_and_code)
         return both[:, 0].astype(np.int64), both[:, 1:].copy()
@@ -250,8 +275,9 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         with self._unchanged_on_error():
             rows = self._rows(matrix, self._targets(y, matrix))
             self._system = self._system.realigned(rows)
-            self._early = self._code_scores = self._guidance = None
-            self._conclude(rows, y, Observer(), stream=False)
+            self._early = self._code_scores = None
+            self._parts = Parts(detectors=self._parts.detectors)
+            self._conclude(rows, y, Observer(), stream=False, first=True)
         return self
 
     @plain_torch()
@@ -261,7 +287,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         matrix = self._read(X)
 
         def filled() -> Iterator[NDArray[Any]]:
-            for block in self._blocks(matrix):
+            for block in self._dense_blocks(matrix):
                 x = self._inputs(matrix, block.clone(), gaps_are_levels=False)
                 guess = self._scaling.undo(self._system.complete(x).cpu())
                 yield (
@@ -293,7 +319,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         """
         matrix = self._read(X)
         is_category, total, count = torch.from_numpy(matrix.n_levels > 0), 0.0, 0
-        for block in self._blocks(matrix):
+        for block in self._dense_blocks(matrix):
             best = self._system.best(self._inputs(matrix, block.clone()))
             outputs = self._system.decode(best.rule[:, 0], best.code[:, 0])
             error = (self._scaling.undo(outputs.cpu()) - block).square()
@@ -319,16 +345,18 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         `target` is the place of a column of `y`.
         """
         check_is_fitted(self)
-        if self._guidance is None:
+        if self._parts.guidance is None:
             raise ValueError("this model has no rules for labels: fit it with supervised=True")
-        return self._guidance.tables(target, self._header.features).describe()
+        return self._parts.guidance.tables(target, self._header.features).describe()
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """ycsae0, ycsae1, ...; or for the niche code, rule0_node0, ..., rule0, rule1_node0, ..."""
         check_is_fitted(self)
         OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # checks them
         nodes = range(self._system.settings.n_components)
-        if self.output == "niches":
+        if self.output == "niches" and self._parts.detectors:
+            names = self._parts.detectors.column_names()
+        elif self.output == "niches":
             endings = [*(f"_node{node}" for node in nodes), ""]
             names = [f"rule{rule}{end}" for rule in range(self.n_rules_) for end in endings]
         else:
@@ -345,17 +373,27 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         return tags
 
     def check_parameters(self, n_features: int) -> Settings:
-        if (shape := self.image_shape) is not None:
-            sides = list(shape) if isinstance(shape, tuple | list) else []
-            for side in sides:
+        if (sides := self.image_shape) is not None:
+            for side in (sides := sides if isinstance(sides, tuple | list) else []):
                 check_number("each side of image_shape", side, 1, integer=True)
-            channels = sides[2:] in ([], [1], [3], [4])
-            if len(sides) < 2 or not channels or math.prod(sides) != n_features:
+            if not (shape := ImageShape.parse(sides)) or shape.size != n_features:
                 raise ValueError(
-                    "image_shape must be (height, width) or (height, width, channels), with "
-                    f"{n_features:,} values in all; got {shape!r}"
+                    f"image_shape must be (height, width), or have up to {MOST_CHANNELS} channels "
+                    f"first or last, with {n_features:,} values in all; got {self.image_shape!r}"
                 )
         return super().check_parameters(n_features)
+
+    def _judge(self, X: Any) -> Matrix:
+        matrix, sides = super()._judge(X), self._header.shape
+        if sides and self.image_shape:
+            given = ImageShape.parse(self.image_shape)
+            if not (own := self.image_shape_) or not given or own[:3] != given[:3]:
+                raise ValueError(
+                    f"X's rows have shape {sides}, but image_shape is {self.image_shape}"
+                )
+        if self._patch_shape() and matrix.n_levels.any():
+            raise ValueError("X has categories, so its rows are no images: drop image_shape")
+        return matrix
 
     def _chosen_algorithm(self) -> str:
         return self.algorithm
@@ -366,9 +404,30 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     def _scale_mode(self) -> str:
         if self.scale != "auto":
             return self.scale
-        return REDUCERS[self.algorithm].automatic.get(
-            "scale", "shared" if self.image_shape else "auto"
-        )
+        usual = "shared" if self.image_shape_ else "auto"
+        return REDUCERS[self.algorithm].automatic.get("scale", usual)
+
+    def _patch_shape(self) -> ImageShape | None:
+        """That of images whose patches are to be learnt."""
+        shape = self.image_shape_ if self.algorithm == "default" else None
+        return shape if shape and shape.has_patches else None
+
+    def _keeps_zeros(self) -> bool:
+        has_pictures = self.image_shape or self._header.shape
+        return self.algorithm == "default" and self.scale != "range" and not has_pictures
+
+    def _steady_rows(self) -> int:
+        if self._patch_shape():
+            return max(STEADY_ROWS, min(AXES_ROWS, _EARLY_CELLS // self.n_features_in_))
+        return AXES_ROWS if self._header.is_sparse else STEADY_ROWS
+
+    def _survey(self, matrix: Matrix, takes_gaps: bool, seed: int) -> Scaling:
+        if isinstance(matrix, SparseMatrix):
+            return SparseScaling.survey(matrix, self.scale, self.n_components, seed)
+        scaling = super()._survey(matrix, takes_gaps, seed)
+        if self._patch_shape() and matrix.n_columns > MOST_PIXELS:
+            return Projected.of(scaling, matrix, self.n_components, seed)
+        return scaling
 
     def _targets(self, y: Any, matrix: Matrix) -> NDArray[Any] | None:
         return label_keys(y, matrix.n_rows) if self.supervised else None
@@ -376,59 +435,57 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     def _as_rows(self, matrix: Matrix, targets: Any, device: torch.device) -> Rows:
         rows = super()._as_rows(matrix, None, device)
         rows.labels = None if targets is None or np.isnan(targets).all() else targets
+        rows.wants_layout = rows.labels is None and not self._is_wide(rows)
         return rows
 
-    def _conclude(self, rows: Rows, y: Any, observer: Observer, *, stream: bool) -> None:
+    def _is_wide(self, rows: Rows) -> bool:
+        """Whether a wide layout stands in for the autoencoders' own."""
+        if self._patch_shape() or self._header.is_sparse:
+            return True
+        is_long = NARROW < self.n_components < rows.n_columns and rows.labels is None
+        return is_long and self._algorithm == "default" and not rows.matrix.n_levels.any()
+
+    def _conclude(
+        self, rows: Rows, y: Any, observer: Observer, *, stream: bool, first: bool
+    ) -> None:
+        """A plain table's stream gets no wide layout, which could not follow drift as PCA does."""
+        embedder, shape = self._embedder, self._patch_shape()
+        if first and self._is_wide(rows) and (shape or self._header.is_sparse or not stream):
+            embedder = embedder.with_wide_layout(rows, shape, observer)
         if rows.labels is not None and self._system.layout != "labels":  # as an old file's may be
-            means = means_for(self._system, self._scale_mode(), self._completed, observer)
-            self._guidance = (self._guidance or Guidance()).after(rows, y, means, stream=stream)
+            embedder = embedder.with_labels(rows, y, self._scale_mode(), observer, stream=stream)
+        self._parts = embedder.parts
 
     @property
-    def _label_maps(self) -> Maps | None:
-        return self._guidance.layout.maps if self._guidance and self._guidance.layout else None
+    def _embedder(self) -> Embedder:
+        return Embedder(self._system, self._scaling, self._parts)
 
-    def _completed(self, values: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """(B, D) float64 on the CPU: the inputs for the numeric forms `values`, with no gaps."""
-        x = self._scaling.apply(values.clone()).to(self._system.draws.device, dtype)
-        return self._system.complete(x).cpu().double()
-
-    def _embed(self, matrix: Matrix) -> NDArray[Any]:
-        maps, layout = self._label_maps, self._guidance.layout if self._guidance else None
-        if maps is None or layout is None:
-            return self._map(matrix, lambda x: self._widen(self._system.embed(x)))
-
-        def points(values: Tensor) -> NDArray[Any]:
-            parts = layout.columns(values, matrix.dtype), self._completed(values, matrix.dtype)
-            return self._widen(maps.embed(*parts)).to(matrix.dtype).numpy()
-
-        return gather(map(points, matrix.tensors()), matrix.n_rows)
+    def _dense_blocks(self, matrix: Matrix) -> Iterator[Tensor]:
+        return map(torch.from_numpy, matrix.blocks(allow_missing=self._system.takes_gaps))
 
     def _assess(self, rows: Rows, y: Any) -> CodeScores | None:
-        return assess(self._system, rows, y, None if self.layout_ == "pca" else self._embed)
+        embed = None if self.layout_ == "pca" else self._embedder.embed
+        return assess(self._system, rows, y, embed)
 
     def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
-        names = self._guidance.names if self._guidance and self._early else []
-        self._guidance = Guidance(None, names) if names and targets is not None else None
+        guidance = self._parts.guidance
+        names = guidance.names if guidance and self._early and targets is not None else []
+        self._parts = Parts(Guidance(None, names) if names else None)
         self._code_scores, n_inputs = None, self._scaling.n_inputs
-        if self.n_components > n_inputs and self._early is None:
+        if self.n_components > n_inputs and self._early is None and not self._patch_shape():
             unit = "feature" if n_inputs == matrix.n_columns else "one-hot or numeric feature"
+            unit = "non-empty feature" if self._header.is_sparse else unit
             warnings.warn(
                 f"n_components={self.n_components} is more than the {counted(n_inputs, unit)} "
                 f"of X, so the columns of transform after the first {n_inputs} are zero",
                 stacklevel=2,
             )
 
-    def _widen(self, code: Tensor) -> Tensor:
-        """A table of I columns needs no more than I hidden nodes. The others are zero."""
-        return torch.nn.functional.pad(
-            code, (0, self._system.settings.n_components - code.shape[1])
-        )
-
     @plain_torch()
     def _unscale(
         self, function: Callable[..., Tensor], *arrays: NDArray[Any], scaled: bool = False
     ) -> NDArray[Any]:
-        size = max(1, 2**20 // max(self._scaling.n_inputs, self.n_rules_))
+        size = max(1, 2**20 // max(len(self._scaling.unit), self._scaling.n_inputs, self.n_rules_))
         dtype = np.float64 if self._header.is_typed else arrays[-1].dtype
 
         def blocks() -> Iterator[NDArray[Any]]:
@@ -442,22 +499,22 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         return gather(blocks(), len(arrays[0]))
 
     def _log_rows(self, rows: Rows, y: Any, final: bool) -> None:
-        if self._tracker is not None and final:
-            if exhibits.show_embedding(self._tracker, self._system, rows, y, self._embed):
+        if (tracker := self._tracker) is None:
+            return
+        if final:
+            if exhibits.show_embedding(tracker, self._system, rows, y, self._embedder.embed):
                 with suppress(ValueError):  # a `y` that is no label is no reason to lose the fit
                     self._code_scores = self._assess(rows, y)
-            exhibits.show_scores(self._tracker, self._system, self._code_scores)
-        if self._tracker is not None and self.image_shape:
-            exhibits.show_pictures(self._tracker, self._system, rows, self.image_shape)
+            exhibits.show_scores(tracker, self._system, self._code_scores)
+            exhibits.show_patches(tracker, self._system, self._parts.detectors)
+        if shape := self.image_shape_:
+            exhibits.show_pictures(tracker, self._system, rows, shape)
 
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        state, tensors = super()._export()
-        guidance, own = self._guidance.export() if self._guidance else (None, {})
-        state |= {"code_scores": self._code_scores, "labels": guidance}
-        return state, tensors | with_prefix("labels", own)
+        (state, tensors), (labels, own) = super()._export(), self._parts.export()
+        return state | {"code_scores": self._code_scores, "labels": labels}, tensors | own
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super()._restore(state, tensors)
-        self._code_scores, own = state["code_scores"], under("labels", tensors)
-        device = self._system.draws.device
-        self._guidance = state["labels"] and Guidance.restore(state["labels"], own, device)
+        self._code_scores = state["code_scores"]
+        self._parts = Parts.restore(state["labels"], tensors, self._system.draws.device)

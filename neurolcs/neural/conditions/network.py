@@ -91,6 +91,10 @@ class Network(Matcher):
         k = min(k, self.n_rules)
         return Niches.by_blocks(lambda b: self._rank(b, k, locality, general), x, self.block_rows)
 
+    def merits(self, x: Tensor) -> Tensor:
+        """(B, N): higher for a rule whose plane lies nearer to the row."""
+        return self._merits(self.project(x), 0.0)
+
     def match_set(self, x: Tensor, k: int) -> Niches:
         """The `k` strongest match outputs, of which up to `MATCH_SET` fire."""
         if not self.is_open:
@@ -153,18 +157,21 @@ class Network(Matcher):
         """`code` with zeros for the hidden nodes that `rule` does not use."""
         return code if self.in_use is None else code * self.in_use.T[rule]
 
-    def _rank(self, x: Tensor, k: int, locality: float, general: bool) -> Niches:
-        projected = self.project(x)
+    def _merits(self, projected: Tensor, locality: float) -> Tensor:
+        """With orthonormal axes, error = |x - centre|² - |hidden|². The merit is half of what that
+        leaves of |x|², which is the same for all rules."""
         hidden = projected[:, :-1]
-        # With orthonormal axes, error = |x - centre|² - |hidden|². The merit is half of what that
-        # leaves of |x|², which is the same for all rules.
         merit = projected[:, -1] - self._handicap
         used = hidden if self.in_use is None else hidden * self.in_use
-        if x.is_cpu and self.n_hidden <= _FEW_NODES:
+        if hidden.is_cpu and self.n_hidden <= _FEW_NODES:
             for node in used.unbind(1):
                 merit.addcmul_(node, node, value=(1 - locality) / 2)
         else:
             merit.add_(used.square().sum(1), alpha=(1 - locality) / 2)
+        return merit
+
+    def _rank(self, x: Tensor, k: int, locality: float, general: bool) -> Niches:
+        merit, hidden = self._merits(projected := self.project(x), locality), projected[:, :-1]
         if not general:
             merit[:, GENERAL].fill_(-_BARRED / 4)
         closed = (self.region.width == 0)[None].to(x.dtype)

@@ -8,6 +8,7 @@ from torch import Tensor
 from neurolcs.neural.devices.blocks import in_blocks
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY, Pairs
+from neurolcs.neural.inputs.sparse import Values
 
 _EXACT_RANK = 256  # up to this, one pass with a full basis is exact and no slower
 _NEIGHBOURHOOD_OVERLAP = 7  # how many rules' neighbourhoods hold a row: smoother, but less local
@@ -21,7 +22,7 @@ class Subspaces(NamedTuple):
     spread: Tensor  #: (G, H) the variance along each axis
 
 
-def principal_axes(rows: Tensor, count: int, draws: Draws, passes: int, spare: int) -> Tensor:
+def principal_axes(rows: Values, count: int, draws: Draws, passes: int, spare: int) -> Tensor:
     """(..., count, I): the leading axes of centred `rows`, (..., K, I), by subspace iteration.
 
     They are orthonormal even when the rows span fewer dimensions.

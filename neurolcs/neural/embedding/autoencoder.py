@@ -1,7 +1,7 @@
 """The default mode's `Reducer`: autoencoding rules, and the embedding that they share."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -17,7 +17,7 @@ from neurolcs.neural.embedding.layout import Embedding, LayoutName
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
-from neurolcs.neural.engine.niches import Niches
+from neurolcs.neural.engine.niches import GENERAL, TINY, Niches
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.schedule import Schedule, Stage
@@ -31,6 +31,7 @@ from neurolcs.storage import from_saved, to_saved
 
 _WATCHED_ROWS = 256  # drift is judged on about this many recent rows
 _DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value, and over the live
+_FAINTEST = 1e-9  # of the variance: an axis with less holds only rounding
 _GROWTH = 1.5  # of a young stream's rows between layouts: less is fresher, and slower
 
 
@@ -55,11 +56,13 @@ class Autoencoder(Engine[Region, Decoder]):
         #: A young stream's rows, and how many the layout was made from.
         self.kept: list[Tensor] | None = None
         self.n_laid_out = 0
+        self.whitens = True  #: False for a model of an earlier format, whose niche code must stay
 
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
         system = super().begin(rows, settings, draws, stream=stream)
-        if settings.n_components < rows.n_columns:  # or linear outputs are exact
+        is_exact = settings.n_components >= rows.n_columns  # with linear outputs
+        if not (is_exact or rows.scaling.is_projected):
             system.rules.body.outputs = Outputs.of(rows.scaling, rows.device)
         return system
 
@@ -99,8 +102,14 @@ class Autoencoder(Engine[Region, Decoder]):
         return NicheCode.of(self.matcher(x.dtype), self.complete(x))
 
     def code_units(self) -> Tensor:
-        """(N,): the length that counts as 1 in each rule's block of the niche code."""
-        return self.rules.condition.radius(self.rules)
+        """A niche's radius. The general rule's axes are whitened, so that a regularised model reads
+        the faint ones too, as it would from standardised PCA."""
+        region = self.rules.condition
+        units = region.radius(self.rules)[:, None].repeat(1, region.spread.shape[1])
+        if self.whitens:
+            spread = region.spread[GENERAL]
+            units[GENERAL] = (spread + _FAINTEST * spread.sum() + TINY).sqrt()
+        return units
 
     def oddness(self, x: Tensor) -> Tensor:
         """The least cost among the specialised rules, since the general one spans empty space too.
@@ -117,11 +126,12 @@ class Autoencoder(Engine[Region, Decoder]):
         is_empty = (gaps | (x == 0)).all(1) & gaps.any(1)  # a constant column is 0, even in a gap
         return cost + is_empty * 2 * region.variance(self.rules)
 
-    def niche_models(self) -> NicheModels:
+    def niche_models(self, lift: Callable[[Tensor], Tensor]) -> NicheModels:
         region = self.matcher(torch.float32).planes
-        along = torch.einsum("nh,nhi->ni", region.spread, region.axes.square())
-        variance = along + self.rules.error[:, None] / self.n_outputs
-        return NicheModels(region.centre, variance, region.spread[:, 0].sqrt())
+        variance = self.rules.error[:, None] / (centre := lift(region.centre)).shape[1]
+        for spread, axis in zip(region.spread.T, region.axes.unbind(1), strict=True):
+            variance = variance + spread[:, None] * lift(axis).square()
+        return NicheModels(centre, variance, region.spread[:, 0].sqrt())
 
     def realigned(self, rows: Rows) -> Self:
         twin, rows = copy.copy(self), rows.distinct()
@@ -138,6 +148,7 @@ class Autoencoder(Engine[Region, Decoder]):
         tensors |= to_saved(self.aligned, "aligned") if self.aligned else {}
         tensors |= {"kept": torch.cat(self.kept)} if self.kept else {}
         state |= {"recent": self.recent, "layout": self.layout, "n_laid_out": self.n_laid_out}
+        state |= {"whitens": self.whitens}
         return state, tensors | to_saved(self.embedding, "embedding")
 
     @classmethod
@@ -151,7 +162,7 @@ class Autoencoder(Engine[Region, Decoder]):
             system.aligned = Rules.restore_conditions(Region, tensors, "aligned")
         system.recent = list(state["recent"])
         system.kept = [tensors["kept"]] if "kept" in tensors else None
-        system.n_laid_out = state["n_laid_out"]
+        system.n_laid_out, system.whitens = state["n_laid_out"], state["whitens"]
         return system
 
     def _decoding(self, dtype: torch.dtype) -> Decoding:
@@ -176,9 +187,8 @@ class Autoencoder(Engine[Region, Decoder]):
         return x
 
     def _align(self, x: Tensor, rows: Rows, observer: Observer | None = None) -> None:
-        """Rows with labels get a layout from those, so PCA is enough here."""
         owners, goals = rows.scaling.owners.to(x.device), Goals(observer=observer or Observer())
-        if rows.labels is None:
+        if rows.wants_layout:
             self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, goals, self.draws)
         else:
             self.embedding = Embedding.pca(self.rules.condition)
@@ -210,7 +220,7 @@ class Autoencoder(Engine[Region, Decoder]):
     def _follow_bounds(self, rows: Rows) -> None:
         """The stream may have crossed a bound, which is then none."""
         outputs = self.rules.body.outputs
-        if len(outputs.steepness) == len(rows.scaling.numbers):
+        if not rows.scaling.is_projected:
             low, high = Outputs.of(rows.scaling, rows.device).bounds
             bounds = torch.stack([low.minimum(outputs.bounds[0]), high.maximum(outputs.bounds[1])])
             self.rules.body.outputs = replace(outputs, bounds=bounds)

@@ -23,7 +23,9 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import GENERAL, TINY, Pairs
 from neurolcs.storage import saved_as
 
-LayoutName = Literal["pca", "tethered", "neighbours", "labels", "frame"]
+LayoutName = Literal[
+    "pca", "tethered", "neighbours", "wide", "patches", "topics", "labels", "frame"
+]
 STEPS, STEP_SIZE = 160, 0.3  #: of the alignment: more steps are slower, and a little tighter
 _FEWEST_ROWS = 32  # to look for neighbours among
 _FEWEST_TO_BEND = 500  # rows; on fewer, a small bend is mostly noise
@@ -87,13 +89,7 @@ class Embedding:
 
     @classmethod
     def _free(cls, network: Network, code: NicheCode, goals: Goals, draws: Draws) -> "Embedding":
-        """Start as PCA. Neighbours then move each specialised rule's own map."""
-        region = network.region
-        axes = region.axes[GENERAL].T * 2 * (region.spread[GENERAL, 0] + TINY).rsqrt()
-        maps = torch.cat([region.axes, region.centre[:, None]], 1) @ axes
-        step_size = _step_sizes(network)
-        maps[GENERAL] = 0
-        align(maps, step_size, code, goals, STEPS, draws)
+        maps = free_maps(network, code, network.n_hidden, goals, STEPS, draws)
         free = cls(maps, 0 * maps[:, -1], 0 * maps[:, :-1], "neighbours")
         free._fit_way_back(network, code)
         return free
@@ -187,6 +183,18 @@ class Embedding:
         ridge = (0.1 * size + size / (pairs.total(code.share) + 0.1) + 1e-6)[:, None, None]
         scatter += ridge * torch.eye(network.n_hidden, dtype=ridge.dtype, device=ridge.device)
         self.returns = torch.linalg.solve_ex(scatter, cross + ridge * self.returns).result
+
+
+def free_maps(
+    network: Network, code: NicheCode, n_columns: int, goals: Goals, steps: int, draws: Draws
+) -> Tensor:
+    """(N, H + 1, `n_columns`): start as PCA. Neighbours then move each specialised rule's map."""
+    region = network.region
+    axes = region.axes[GENERAL, :n_columns].T * 2 * (region.spread[GENERAL, 0] + TINY).rsqrt()
+    maps = torch.cat([region.axes, region.centre[:, None]], 1) @ axes
+    maps[GENERAL] = 0
+    align(maps, _step_sizes(network), code, goals, steps, draws)
+    return maps
 
 
 def _step_sizes(network: Network) -> Tensor:

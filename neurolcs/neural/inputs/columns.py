@@ -12,10 +12,11 @@ import torch
 from torch import Tensor
 
 from neurolcs.caching import FieldsOnly
+from neurolcs.neural.inputs.sparse import Values
 from neurolcs.storage import saved_as
 
 GAP_LEVEL = -2.0  #: in `Levels.place`, for the input that says a category's cell is missing
-_REACH = 1e9  # inputs are held within this, so that float32 squares stay finite
+REACH = 1e9  #: inputs are held within this, so that float32 squares stay finite
 _SURPRISE = 9.0  # the squared distance of a value that has no unit: three deviations
 
 
@@ -103,9 +104,16 @@ class Scaling(FieldsOnly):
     span: Tensor = saved_as("span")  #: (2, I) its least and greatest value that is not wild
     tails: Tails = saved_as("tails")
     levels: Levels = saved_as("levels")
-    mode: str = "columns"  #: or "shared" or "range"
+    mode: str = "columns"  #: or "shared", "range" or "sparse"
     keeps_gaps: bool = True  #: False puts a column's mean in its gaps
     basis: Tensor | None = None  #: (E, D) axes to project the inputs on
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "Scaling":
+        """For numbers that are scaled already."""
+        tails, ones = Tails.untouched(n_columns), torch.ones(n_columns, dtype=torch.float64)
+        levels = Levels(ones[:0].long(), ones[:0], ones[:0])
+        return cls(0 * ones, ones, ones.bool(), tails.fences, tails.fences, tails, levels)
 
     @cached_property
     def numbers(self) -> Tensor:
@@ -122,11 +130,17 @@ class Scaling(FieldsOnly):
     def n_inputs(self) -> int:
         return len(self.owners if self.basis is None else self.basis)
 
-    def apply(self, x: Tensor, *, gaps_are_levels: bool = True) -> Tensor:
+    @property
+    def is_projected(self) -> bool:
+        """Whether the rules see coordinates along some axes, and not the inputs themselves."""
+        return False
+
+    def apply(self, x: Values, *, gaps_are_levels: bool = True) -> Tensor:
         """(B, D) from (B, I), which it may overwrite."""
+        assert isinstance(x, Tensor)
         levels = self.levels.apply(x, gaps_are_levels) if len(self.levels.column) else None
         x = self.tails.apply(x, sentinels_are_gaps=self.keeps_gaps)
-        x = x.sub_(self.offset).div_(self.unit).clamp_(-_REACH, _REACH)
+        x = x.sub_(self.offset).div_(self.unit).clamp_(-REACH, REACH)
         if len(self._constants):
             x.index_fill_(1, self._constants, 0.0)
         if levels is not None:
@@ -137,22 +151,37 @@ class Scaling(FieldsOnly):
 
     def undo(self, inputs: Tensor) -> Tensor:
         """(B, I) from (B, D), within each column's bounds."""
+        inputs = self.lift(inputs)
         x = numbers = inputs[:, : len(self.numbers)].double()
-        if len(self.levels.column):
+        if len(self.numbers) < len(self.unit):
             x = numbers.new_zeros(len(x), len(self.unit)).index_copy_(1, self.numbers, numbers)
         x = torch.addcmul(self.offset, x, self.unit * self.varies)
         x = self.tails.expand(x).clamp_(*self.bounds)
         self.levels.undo(inputs[:, len(self.numbers) :], x)
         return x
 
-    def unseen(self, x: Tensor) -> Tensor:
+    def lift(self, inputs: Tensor) -> Tensor:
+        """What the rules give, with one column for each of the `owners`."""
+        return inputs
+
+    def outside(self, x: Values) -> Tensor:
+        """(B,): the squared distance of the rows `x` from all that the rules can give."""
+        return torch.zeros(len(x), dtype=torch.float64)
+
+    def tamed(self, x: Tensor) -> Tensor:
+        """The numbers `x` with wild values pulled in, and with each column's mean in its gaps."""
+        x = self.tails.apply(x, sentinels_are_gaps=True)
+        return torch.where(x.isnan(), self.offset, x)
+
+    def unseen(self, x: Values) -> Tensor:
         """(B,): the squared distance that `apply` hides, which still makes a row unusual.
 
         It is that of wild values, of constant columns that have moved, and of unseen levels.
         """
-        distance = (x[:, self.levels.column.unique()] == -1).sum(1) * _SURPRISE
+        assert isinstance(x, Tensor)
+        distance = self.outside(x) + (x[:, self.levels.column.unique()] == -1).sum(1) * _SURPRISE
         if not self.tails.is_idle:
-            beyond = (x - x.clamp(*self.tails.fences)).div_(self.unit).clamp_(-_REACH, _REACH)
+            beyond = (x - x.clamp(*self.tails.fences)).div_(self.unit).clamp_(-REACH, REACH)
             distance = distance + beyond.square_().nansum(1)
         cells, (low, high) = x[:, self._constants], self.span[:, self._constants]
         moved = (cells - cells.clamp(low, high)).abs() > rounding(self.offset[self._constants])

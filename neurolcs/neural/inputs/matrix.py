@@ -1,19 +1,23 @@
 """A table's numeric forms, read a block at a time, and what one pass over them tells."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
+from neurolcs.neural.inputs import sparse
+from neurolcs.neural.inputs.sparse import SparseRows, Values
 from neurolcs.resources import require_memory
 
 Floats = NDArray[np.float64]
 LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
 BLOCK_CELLS = 2**19  #: made dense at once
 _BLOCK_ROWS = 8192
+_JUDGED_ROWS = 256  # that tell whether a dense table is mostly zeros
+_COMMONEST = 512  # columns of a sparse table: tests on rarer ones would match too few rows
 
 
 class Matrix:
@@ -23,7 +27,7 @@ class Matrix:
     """
 
     def __init__(
-        self, data: Any, names: Sequence[str] | None = None, n_levels: Sequence[int] | None = None
+        self, data: Any, names: Sequence[str] | None = None, n_levels: ArrayLike | None = None
     ) -> None:
         self.data, self.names = data, names
         self.n_rows, self.n_columns = data.shape
@@ -33,9 +37,32 @@ class Matrix:
         block = self.data[index]
         return np.array(block.toarray() if issparse(block) else block, np.float64, order="C")
 
-    def take(self, places: NDArray[np.intp]) -> "Matrix":
+    def values(self, index: Any) -> Values:
+        """The rows at `index`, unchecked, as `tensors` gives them."""
+        return torch.from_numpy(self.read(index))
+
+    def compact(self) -> Any:
+        """A float64 copy of all the rows, which owes nothing to the user's array."""
+        return self.read(slice(None))
+
+    def take(self, places: NDArray[np.intp]) -> Self:
         """A copy of the rows at `places`."""
-        return Matrix(self.data[places], self.names, self.n_levels.tolist())
+        return type(self)(self.data[places], self.names, self.n_levels)
+
+    def only(self, columns: NDArray[np.intp]) -> "Matrix":
+        """Just these `columns`, which are in rising order."""
+        if len(columns) == self.n_columns:
+            return self
+        return Matrix(self.data[:, columns], None, self.n_levels[columns])
+
+    def commonest_columns(self) -> NDArray[np.intp]:
+        """Those that are worth a look one by one."""
+        return np.arange(self.n_columns)
+
+    @property
+    def row_size(self) -> int:
+        """The cells that a row stores, on average."""
+        return int(self.n_columns)
 
     def leading(self, count: int) -> Floats:
         """The first `count` columns."""
@@ -46,11 +73,21 @@ class Matrix:
         for start in range(0, self.n_columns, size):
             yield from self.read((slice(None), slice(start, start + size))).T
 
-    def spread_rows(self, count: int) -> Floats:
+    def spread(self, count: int) -> Self:
         """Up to `count` rows from all over the table, the same ones every time."""
         if count >= self.n_rows:
-            return self.read(slice(None))
-        return self.read(np.sort(np.random.default_rng(0).choice(self.n_rows, count, False)))
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(self.n_rows, count, False)))
+
+    def is_mostly_zeros(self) -> bool:
+        """Whether a `SparseMatrix` suits it. A dense table with gaps is left as it is."""
+        if self.n_columns < sparse.FEWEST_COLUMNS or self.n_levels.any():
+            return False
+        data = self.data if issparse(self.data) else self.spread(_JUDGED_ROWS).data
+        if not issparse(data) and np.isnan(data).any():
+            return False
+        count = np.count_nonzero(data.data if issparse(data) else data)
+        return bool(count <= sparse.MOST_FILLED * data.shape[0] * self.n_columns)
 
     def blocks(self, *, allow_missing: bool = True) -> Iterator[Floats]:
         """Every row in order. Raises a ValueError at a value that can't be learnt from."""
@@ -63,9 +100,10 @@ class Matrix:
                     raise ValueError(self._complaint(block[row, column], start + row, column))
             yield block
 
-    def tensors(self, most: int = _BLOCK_ROWS) -> Iterator[torch.Tensor]:
-        """As `blocks`, with at most `most` rows in each."""
-        return (part for block in self.blocks() for part in torch.from_numpy(block).split(most))
+    def tensors(self, most: int = _BLOCK_ROWS, *, allow_missing: bool = True) -> Iterator[Any]:
+        """As `blocks`, but as `Values`, with at most `most` rows in each."""
+        for block in self.blocks(allow_missing=allow_missing):
+            yield from torch.from_numpy(block).split(most)
 
     @property
     def dtype(self) -> torch.dtype:
@@ -78,6 +116,41 @@ class Matrix:
             return f"NaN in {place}: this model takes no missing values"
         what = "infinity" if np.isinf(value) else f"{value:g}"
         return f"{what} in {place}: values must lie within ±{LARGEST:g}"
+
+
+class SparseMatrix(Matrix):
+    """A table that is mostly zeros, however it is stored. `tensors` gives `SparseRows`."""
+
+    def values(self, index: Any) -> SparseRows:
+        return SparseRows(sparse.as_csr(self.data[index]))
+
+    def compact(self) -> Any:
+        return sparse.stacked([block.cells for block in self.tensors()] or [self.values([]).cells])
+
+    def commonest_columns(self) -> NDArray[np.intp]:
+        counts = sum(block.column_sums() for block in self.tensors())
+        return np.sort(np.argsort(-counts, stable=True)[:_COMMONEST])
+
+    @property
+    def row_size(self) -> int:
+        return (
+            1 + self.data.nnz // max(self.n_rows, 1) if issparse(self.data) else int(self.n_columns)
+        )
+
+    def sample_cells(self, count: int) -> SparseRows:
+        """Rows from all over the table that store about `count` cells."""
+        usual = 1 + self.spread(_JUDGED_ROWS).values(slice(None)).cells.nnz // _JUDGED_ROWS
+        return SparseRows(self.spread(max(_JUDGED_ROWS, count // usual)).compact())
+
+    def tensors(self, most: int = _BLOCK_ROWS, *, allow_missing: bool = True) -> Iterator[Any]:
+        size = max(1, min(8 * BLOCK_CELLS // max(self.row_size, 1), most))
+        for start in range(0, self.n_rows, size):
+            block = self.values(slice(start, start + size))
+            cells = block.cells
+            for place in np.flatnonzero(np.abs(cells.data) > LARGEST)[:1]:
+                row = start + np.searchsorted(cells.indptr, place, "right") - 1
+                raise ValueError(self._complaint(cells.data[place], row, cells.indices[place]))
+            yield block
 
 
 class Statistics:

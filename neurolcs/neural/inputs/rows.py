@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from torch import Tensor
 
 from neurolcs.neural.engine.niches import Batch
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import BLOCK_CELLS, Matrix
 from neurolcs.neural.inputs.near_copies import first_near_copies
+from neurolcs.neural.inputs.sparse import SparseRows, Values
 from neurolcs.resources import free_memory
 
 _CPU_RESIDENT = 2**28  # bytes; a larger table is scaled batch by batch
@@ -36,17 +36,18 @@ class Rows:
         self.n_columns, self.has_missing = scaling.n_inputs, False
         self.targets = None if targets is None else torch.tensor(targets).to(device)
         self.labels: NDArray[np.float64] | None = None  #: (n, T) that are to shape an embedding
+        self.wants_layout = True  #: False if they get an embedding from elsewhere
         self.weights: Tensor | None = None  #: (n,) each distinct row's copies, if they differ
         self._places: Tensor | None = None  # (n,) where that view's rows are in `matrix`
         self._resident: Tensor | None = None
         room = free_memory(device) / 3 if device.type == "cuda" else _CPU_RESIDENT
-        if 4 * matrix.n_rows * len(scaling.owners) <= room and not issparse(matrix.data):
+        if 4 * matrix.n_rows * self.n_columns <= room:
             shape = matrix.n_rows, self.n_columns
             self._resident = torch.empty(shape, dtype=torch.float32, device=device)
         hashes, start = np.empty(matrix.n_rows, np.uint64), 0
-        for block in matrix.blocks():
+        for block in matrix.tensors():
             part = slice(start, start := start + len(block))
-            x = scaling.apply(torch.from_numpy(block)).float()
+            x = scaling.apply(block).float()
             self.has_missing = self.has_missing or bool(x.sum().isnan())
             hashes[part] = row_hashes(x)
             if self._resident is not None:
@@ -78,8 +79,8 @@ class Rows:
         index = index if self._places is None else self._places[index]
         if self._resident is not None:
             return self._resident.index_select(0, index)
-        parts = index.cpu().split(max(1, BLOCK_CELLS // self.matrix.n_columns))
-        blocks = (torch.from_numpy(self.matrix.read(part.numpy())) for part in parts)
+        parts = index.cpu().split(max(1, BLOCK_CELLS // self.matrix.row_size))
+        blocks = (self.matrix.values(part.numpy()) for part in parts)
         return torch.cat([self.scaling.apply(block).float().to(self.device) for block in blocks])
 
     def batch(self, index: Tensor) -> Batch:
@@ -114,12 +115,18 @@ class Rows:
         return near if first is None else near[np.searchsorted(places, first)]
 
 
-def row_hashes(x: Tensor) -> NDArray[np.uint64]:
+def row_hashes(x: Values) -> NDArray[np.uint64]:
     """(B,): a 64-bit hash of each row, as a random linear form of its cells' bits."""
+    if isinstance(x, SparseRows):
+        bits = np.nan_to_num(x.cells.data, nan=np.inf).astype(np.float32).view(np.uint32)
+        return x.row_sums((bits ^ (bits >> 16)) * _factors(x.shape[1])[x.cells.indices])
     cells = (x.nan_to_num(torch.inf) + 0.0).cpu().contiguous()  # -0.0 becomes 0.0
     bits = cells.numpy().view(np.uint32)
-    factors = np.random.default_rng(0).integers(2**64, size=bits.shape[1], dtype=np.uint64)
-    return np.einsum("ij,j->i", bits ^ (bits >> 16), factors | 1)
+    return np.einsum("ij,j->i", bits ^ (bits >> 16), _factors(bits.shape[1]))
+
+
+def _factors(count: int) -> NDArray[np.uint64]:
+    return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
 
 
 def first_copies(hashes: NDArray[np.uint64]) -> NDArray[np.intp] | None:

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 
 from neurolcs.neural.inputs.columns import GAP_LEVEL, Levels, Scaling, Tails, rounding
-from neurolcs.neural.inputs.matrix import Floats, Matrix, Statistics
+from neurolcs.neural.inputs.matrix import Floats, Matrix, SparseMatrix, Statistics
 
 Mask = NDArray[np.bool_]
 MOST_LEVELS = 64  #: of a category that get an input: more cost time, and each explains less
@@ -33,7 +33,7 @@ def survey(matrix: Matrix, mode: str, *, allow_missing: bool, keeps_gaps: bool) 
     """
     is_number, ones = matrix.n_levels == 0, np.ones(matrix.n_columns)
     raw = seen = Statistics(matrix.blocks(allow_missing=allow_missing), matrix.n_columns)
-    sample = matrix.spread_rows(min(20_000, max(256, _SAMPLE_CELLS // matrix.n_columns)))
+    sample = matrix.spread(min(20_000, max(256, _SAMPLE_CELLS // matrix.n_columns))).compact()
     if len(sample) < matrix.n_rows:
         sample = np.vstack([sample, raw.low, raw.high])
     ordered = np.sort(np.where(is_number, sample, np.nan).T).T
@@ -77,6 +77,10 @@ def widened(scaling: Scaling, matrix: Matrix, *, allow_missing: bool) -> Scaling
     A bound that they cross is none. A column that starts to vary gets its unit from them. A fence
     that a tenth of them cross has met a change in the data, and goes.
     """
+    if isinstance(matrix, SparseMatrix):  # whose axes leave no room for more
+        for _ in matrix.tensors():
+            pass
+        return scaling
     tails, beyond = scaling.tails, torch.zeros_like(scaling.bounds)
     for block in map(torch.from_numpy, matrix.blocks() if not tails.is_idle else ()):
         block = block.masked_fill_((block[:, None] == tails.sentinels).any(1), torch.nan)

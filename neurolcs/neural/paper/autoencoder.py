@@ -1,6 +1,6 @@
 """The paper's mode as a `Reducer`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from typing import Any, ClassVar, Self
 
@@ -117,7 +117,7 @@ class PaperAutoencoder:
         """The frame follows the rows by itself."""
         return self
 
-    def niche_models(self) -> None:
+    def niche_models(self, lift: Callable[[Tensor], Tensor]) -> None:
         return None
 
     def expect_more(self) -> None:
@@ -153,7 +153,7 @@ class PaperAutoencoder:
         return NicheCode.from_niches(self.best(x, BLOCKS + 1))
 
     def code_units(self) -> Tensor:
-        return torch.ones_like(self.rules.error)
+        return torch.ones_like(self.rules.error[:, None])
 
     def living(self) -> Tensor:
         return torch.arange(len(self.rules))

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from neurolcs.caching import FieldsOnly
 from neurolcs.neural.inputs.matrix import Floats
+from neurolcs.neural.inputs.sparse import Values, columns_of
 from neurolcs.neural.supervised.examples import Examples
 from neurolcs.storage import saved_as
 
@@ -41,11 +42,13 @@ class Bins(FieldsOnly):
     @classmethod
     def of(cls, examples: Examples, residual: Tensor) -> Self:
         """`residual`, (demes, O, n), is 0 for the rows that a deme holds out."""
-        matrix = examples.rows.matrix
+        tested = examples.rows.matrix.commonest_columns()
+        tested = tested[:1] if examples.sight.detectors else tested  # images get no tests
+        matrix = examples.rows.matrix.only(tested)
         numbers, categories = np.flatnonzero(matrix.n_levels == 0), np.flatnonzero(matrix.n_levels)
         count = min(_SAMPLE_ROWS, max(1000, _SAMPLE_CELLS // matrix.n_columns))
         ordered = np.sort(matrix.read(slice(count))[:, numbers].T, 1)
-        ordered[~examples.scaling.varies.numpy()[numbers]] = 0  # rounding is no signal
+        ordered[~examples.scaling.varies.numpy()[tested[numbers]]] = 0  # rounding is no signal
         cuts = [_edges(values[~np.isnan(values)]) for values in ordered]
         edges = np.full((len(cuts), max(map(len, cuts), default=0) + 1), np.inf)
         for row, own in zip(edges, cuts, strict=True):
@@ -66,7 +69,7 @@ class Bins(FieldsOnly):
                 own[:, 1] = own[:, BEFORE_LEVELS + int((entry == 3).sum() > (entry == 2).sum())]
             if entry.all():  # no gap was seen, so one is as an unseen level
                 own[:, 0] = own[:, 1]
-        column = np.r_[numbers, categories.repeat(len(residual))]
+        column = tested[np.r_[numbers, categories.repeat(len(residual))]]
         fill = np.where(has_gaps, GAP, middle).astype(np.uint8)
         owners, cuts_at, fills = map(torch.from_numpy, (column, edges, fill))
         return cls(owners, cuts_at, fills, tables.flatten(0, 1))
@@ -81,9 +84,9 @@ class Bins(FieldsOnly):
         categories = torch.arange(self.n_numbers, len(self.column)).view(-1, n_demes).T
         return torch.cat([numbers, categories], 1)
 
-    def encode(self, block: Tensor) -> Tensor:
+    def encode(self, block: Values) -> Tensor:
         """(V, B) uint8 from the numeric forms `block`, (B, I), on the CPU."""
-        cells = block.T[self.column]
+        cells = columns_of(block, self.column).T.contiguous()
         numbers, categories = cells[: self.n_numbers], cells[self.n_numbers :]
         codes = torch.searchsorted(self.edges, numbers).add_(1).byte()
         codes = torch.where(numbers.isnan(), self.fill[:, None], codes)

@@ -7,22 +7,26 @@ import torch
 from torch import Tensor
 
 from neurolcs.neural.conditions.ellipsoid import Ellipsoid
+from neurolcs.neural.embedding.detectors import Detectors
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.projection import export_scaling, restore_scaling
+from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.supervised import mixing
 from neurolcs.neural.supervised.bins import Bins
 from neurolcs.neural.supervised.evolution import Evolution
 from neurolcs.neural.supervised.examples import Examples, Labelled
 from neurolcs.neural.supervised.linear import Linear
 from neurolcs.neural.supervised.losses import Classes, Loss, loss_for
-from neurolcs.neural.supervised.members import Block, Member, Trained
+from neurolcs.neural.supervised.members import Member, Trained
 from neurolcs.neural.supervised.regions import Regions, Ridge
 from neurolcs.neural.supervised.rulebook import Rulebook
-from neurolcs.storage import from_saved, saved_as, to_saved, under
+from neurolcs.neural.supervised.sight import Block, Sight, View
+from neurolcs.storage import from_saved, saved_as, to_saved, under, with_prefix
 
 _MARGIN = 0.25  # of a column's range, beyond which a value is strange
 _FEWEST_ROWS = 4  # for the linear rule and the regions
@@ -38,7 +42,7 @@ class Committee:
     """The tensors are float64 on the CPU, and in the user's units."""
 
     loss: Loss
-    scaling: Scaling
+    sight: Sight
     settings: Settings
     device: torch.device
     members: list[Member]
@@ -55,18 +59,24 @@ class Committee:
     held_out_loss: Tensor = saved_as("held_out_loss")
     error: Tensor = saved_as("error")
 
-    def block(self, values: Tensor, dtype: torch.dtype) -> Block:
-        return Block(values, self.scaling, self.device, dtype)
+    @property
+    def scaling(self) -> Scaling:
+        return self.sight.scaling
 
-    def scores(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+    def block(self, values: Values, dtype: torch.dtype) -> Block:
+        return Block(values, self.sight, self.device, dtype)
+
+    def scores(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(O, B) for the numeric forms `values`, (B, I). Rules are evaluated in `dtype`."""
         block, scores = self.block(values, dtype), self.constant[:, None].repeat(1, len(values))
         for member, share in zip(self.members, self.shares, strict=True):
             scores.addcmul_(member.scores(block).cpu().double(), share[:, None])
         return scores
 
-    def strangeness(self, values: Tensor) -> Tensor:
+    def strangeness(self, values: Values) -> Tensor:
         """(B,): the columns in which a row is well outside their range, or has no usual level."""
+        if not isinstance(values, Tensor):  # most of a sparse row's columns are rare anyway
+            return torch.zeros(len(values), dtype=torch.int64)
         (low, high), levels, numbers = self.scaling.span, self.scaling.levels, self.scaling.numbers
         is_far = (values - values.clamp(low, high)).abs() > _MARGIN * (high - low)
         is_given = ~values[:, levels.column.unique()].isnan()
@@ -74,7 +84,11 @@ class Committee:
         return is_far[:, numbers].sum(1) + is_given.sum(1) - n_usual
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        kind, tensors = export_scaling(self.scaling)
+        if self.sight.detectors is not None:
+            tensors |= with_prefix("detectors", self.sight.detectors.export())
         state = {
+            "scale_kind": kind,
             "n_outputs": self.loss.n_outputs,
             "has_classes": isinstance(self.loss, Classes),
             "scale_mode": self.scaling.mode,
@@ -82,7 +96,7 @@ class Committee:
             "settings": to_saved(self.settings),
             "members": [member.kind for member in self.members],
         }
-        return state, to_saved(self) | to_saved(self.scaling, "scale") | self.rule_tensors()
+        return state, to_saved(self) | tensors | self.rule_tensors()
 
     def rule_tensors(self) -> dict[str, Tensor]:
         return {n: t for member in self.members for n, t in to_saved(member, member.kind).items()}
@@ -93,8 +107,10 @@ class Committee:
     ) -> Self:
         loss = loss_for(state["n_outputs"], has_classes=state["has_classes"])
         settings = from_saved(Settings, state["settings"])
-        given = {"mode": state["scale_mode"], "keeps_gaps": state["keeps_gaps"]}
-        scaling = from_saved(Scaling, tensors, "scale", **given)
+        names = state["scale_mode"], state["keeps_gaps"]
+        scaling = restore_scaling(state["scale_kind"], tensors, *names)
+        patches = under("detectors", tensors)
+        sight = Sight(scaling, Detectors.restore(patches, device) if patches else None)
 
         def member(kind: str) -> Member:
             own = {name: tensor.to(device) for name, tensor in under(kind, tensors).items()}
@@ -109,7 +125,7 @@ class Committee:
         members = [member(kind) for kind in state["members"]]
         parts: dict[str, Any] = {
             "loss": loss,
-            "scaling": scaling,
+            "sight": sight,
             "settings": settings,
             "members": members,
         }
@@ -120,15 +136,17 @@ class Training:
     """The making of a committee. Rules of tests evolve by rounds, and the rest take one step."""
 
     def __init__(
-        self, rows: Labelled, loss: Loss, scale: str, settings: Settings, draws: Draws
+        self, rows: Labelled, loss: Loss, view: View, settings: Settings, draws: Draws
     ) -> None:
         self.settings, self.draws, self._rows = settings, draws, rows
         self.observer = Observer()
-        self.examples = Examples.of(rows, loss, scale, settings, draws)
+        self.examples = Examples.of(rows, loss, view, settings, draws)
         self.n_regions, n_tests = Regions.count_rules(self.examples, settings), None
         if settings.n_rules is not None:  # a limit for all kinds together
             self.n_regions = min(self.n_regions, settings.n_rules // 4)
             n_tests = settings.n_rules - self.n_regions - 1
+        if view.detectors is not None:  # a pixel says little beside the matches
+            n_tests = 0
         self.evolution = Evolution(self.examples, n_tests, settings, draws)
 
     def so_far(self) -> Committee:
@@ -175,7 +193,7 @@ class Training:
         figures = *counts, examples.mean_loss(held_out), examples.error(held_out)
         committee = Committee(
             examples.loss,
-            examples.scaling,
+            examples.sight,
             self.settings,
             self.draws.device,
             members,

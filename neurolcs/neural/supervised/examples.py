@@ -7,6 +7,7 @@ prediction from parts that never saw it.
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -20,12 +21,15 @@ from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Floats, Matrix
 from neurolcs.neural.inputs.near_copies import first_near_copies
 from neurolcs.neural.inputs.rows import row_hashes
-from neurolcs.neural.inputs.survey import misread_rows, survey
+from neurolcs.neural.inputs.sparse import SparseRows, Values, stacked
+from neurolcs.neural.inputs.survey import misread_rows
 from neurolcs.neural.supervised.losses import Classes, Loss
+from neurolcs.neural.supervised.sight import Sight, View
 
 Places = NDArray[np.intp]
 #: A fit learns from at most this many rows, cells of the table, and rows times outputs.
 MOST_ROWS, MOST_CELLS, MOST_OUTPUTS = 2**18, 2**26, 2**25
+MOST_MATCHES = 2**28  #: or of images, rows times the columns of their pooled matches
 _FEWEST_SAMPLED, _MOST_FOLDS = 4096, 10
 _SORTED_BY = 8  # columns; further ones would seldom break a tie
 _OFTEN, _NEARLY_ALL = 5, 0.9  # copies, and the share of the rows that has so many
@@ -61,8 +65,9 @@ class Examples:
 
     rows: Labelled
     loss: Loss
-    scaling: Scaling
-    x: Tensor  #: (n, D) scaled inputs, with the mean in their gaps
+    sight: Sight
+    x: Tensor  #: (n, E) what regions see, with the mean in any gaps
+    for_linear: Values  #: (n, D)
     outputs: Tensor  #: (outputs, n) one-hot classes, or standardised measurements
     centre: Tensor  #: (O,) float64 on the CPU: a score in the user's units is centre + unit * score
     unit: Tensor
@@ -71,10 +76,11 @@ class Examples:
     n_folds: int
 
     @classmethod
-    def of(cls, rows: Labelled, loss: Loss, scale: str, settings: Settings, draws: Draws) -> Self:
+    def of(cls, rows: Labelled, loss: Loss, view: View, settings: Settings, draws: Draws) -> Self:
         """Neither the order of `rows` matters, nor whether a weight is written as copies."""
         rng, has_classes = np.random.default_rng(draws.seed), isinstance(loss, Classes)
-        room = min(MOST_ROWS, MOST_CELLS // rows.matrix.n_columns, MOST_OUTPUTS // loss.n_outputs)
+        room = min(MOST_ROWS, MOST_CELLS // rows.matrix.row_size, MOST_OUTPUTS // loss.n_outputs)
+        room = min(room, MOST_MATCHES // view.detectors.n_columns) if view.detectors else room
         rows = _merged(_sampled(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
         if not has_classes:  # one slip of the pen would outweigh all the other rows' errors
             rows = rows.take(np.flatnonzero(~misread_rows(rows.y)))
@@ -82,8 +88,9 @@ class Examples:
         order = np.lexsort([rows.hashes, *rows.y.T, *leading[::-1]])
         rows = rows.take(order[rng.permutation(len(rows))])
 
-        scaling = survey(rows.matrix, scale, allow_missing=True, keeps_gaps=True)
-        x = torch.cat([scaled(scaling, block).float() for block in rows.matrix.tensors()])
+        sight = view.of(rows.matrix, draws.seed)
+        for_linear = _inputs(rows.matrix, sight, draws.device)
+        x = sight.region_inputs(for_linear, draws.device, torch.float32)
         weight = rows.weight / rows.weight.mean()
         centre, unit = np.zeros(loss.n_scores), np.ones(loss.n_scores)
         if not has_classes:
@@ -94,13 +101,17 @@ class Examples:
 
         n_folds = round(1 / max(settings.validation_fraction, 1 / _MOST_FOLDS))
         fold = _deal(rows, x, n_folds)
-        tensors = x, loss.outputs(y), torch.from_numpy(weight).float(), torch.from_numpy(fold)
-        x, outputs, weights, folds = (each.to(draws.device) for each in tensors)
+        tensors = loss.outputs(y), torch.from_numpy(weight).float(), torch.from_numpy(fold)
+        outputs, weights, folds = (each.to(draws.device) for each in tensors)
         units = torch.from_numpy(centre), torch.from_numpy(unit)
-        return cls(rows, loss, scaling, x, outputs, *units, weights, folds, n_folds)
+        return cls(rows, loss, sight, x, for_linear, outputs, *units, weights, folds, n_folds)
 
     def __len__(self) -> int:
         return len(self.weight)
+
+    @property
+    def scaling(self) -> Scaling:
+        return self.sight.scaling
 
     @cached_property
     def wanted(self) -> Tensor:
@@ -142,9 +153,15 @@ class Examples:
         return float(misses.square().mean(0) @ self.weight) / len(self)
 
 
-def scaled(scaling: Scaling, block: Tensor) -> Tensor:
-    """(B, D) from the numeric forms `block`, (B, I), which stays as it is."""
-    return scaling.apply(block.clone()).nan_to_num_(0.0)
+def _inputs(matrix: Matrix, sight: Sight, device: torch.device) -> Values:
+    blocks = (sight.linear_inputs(block, device, torch.float32) for block in matrix.tensors())
+    first = next(blocks)
+    if isinstance(first, SparseRows):
+        return SparseRows(stacked([first.cells, *(block.cells for block in blocks)]))  # type: ignore[union-attr]
+    x, start = first.new_empty(matrix.n_rows, first.shape[1]), 0
+    for block in chain([first], blocks):
+        x[start : (start := start + len(block))] = block  # type: ignore[assignment]
+    return x
 
 
 def _sampled(rows: Labelled, room: int, has_classes: bool, rng: np.random.Generator) -> Labelled:
@@ -174,9 +191,11 @@ def _merged(rows: Labelled) -> Labelled:
     if np.mean(counts[group] >= _OFTEN) > _NEARLY_ALL and counts.std() > counts.mean() ** 0.5 / 2:
         return rows
     by_chance = np.full(len(rows), np.log(len(rows)))  # how many copies of each row to expect
-    for column in rows.matrix.columns():
+    for column in rows.matrix.only(rows.matrix.commonest_columns()).columns():
         _, value, alike = np.unique(column, return_inverse=True, return_counts=True)
         by_chance += np.log(alike[value] / len(rows))
+        if by_chance.max() < np.log(_PLAUSIBLE):  # and it can only fall
+            break
     if len(first) == len(rows) and rows.matrix.n_columns > 1 and np.allclose(by_chance, 0):
         return rows.take(np.tile(first, _TRUTH_TABLE))
     is_separate = by_chance > np.log(_PLAUSIBLE * counts[group])
@@ -192,7 +211,9 @@ def _deal(rows: Labelled, x: Tensor, n_folds: int) -> NDArray[np.int64]:
     fold[np.argsort(rows.y[:, 0], kind="stable")] = np.arange(len(rows)) % n_folds
     _, places, counts = np.unique(rows.hashes, return_index=True, return_counts=True)
     places = np.sort(places[counts == 1])
-    near = first_near_copies(lambda index: x[torch.from_numpy(index)], places, x.shape[1])
+    near = first_near_copies(
+        lambda index: x[torch.from_numpy(index).to(x.device)].cpu(), places, x.shape[1]
+    )
     if near is not None:
         fold[places] = fold[near]
     return fold

@@ -16,6 +16,7 @@ from torch.nn.functional import normalize
 from neurolcs.neural.embedding.alignment import Adam
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.inputs.rows import row_hashes
+from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.supervised.committee import HeldOut
 from neurolcs.neural.supervised.losses import Classes
 from neurolcs.neural.supervised.stream import Stream
@@ -68,9 +69,9 @@ class Guide:
         name = "recent" if self.stream.recent else "fitted"
         self.recalled = self.recalled | {name: (hashes, (means / counts[:, None]).float())}
 
-    def columns(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+    def columns(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, k) float64, for the numeric forms `values`, (B, I)."""
-        columns = values.new_zeros(len(values), self.points.shape[1])
+        columns = self.points.new_zeros(len(values), self.points.shape[1])
         is_new, hashes = torch.ones(len(values), dtype=torch.bool), _hashes(values)
         for known, own in self.recalled.values():
             places = torch.searchsorted(known, hashes).clamp_max(len(known) - 1)
@@ -102,9 +103,10 @@ class Guide:
         return (scores.T - self.centre) @ self.points
 
 
-def _hashes(values: Tensor) -> Tensor:
+def _hashes(values: Values) -> Tensor:
     """In single precision, so that a row is known in either."""
-    return torch.from_numpy(row_hashes(values.float()).view(np.int64))
+    hashes = row_hashes(values.float() if isinstance(values, Tensor) else values)
+    return torch.from_numpy(hashes.view(np.int64))
 
 
 def _place_classes(held_out: HeldOut, width: int) -> Tensor:

@@ -7,23 +7,21 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from neurolcs.neural.conditions.subspaces import pca
+from neurolcs.neural.embedding.maps import Maps
 from neurolcs.neural.engine.draws import Draws
-from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.inputs.matrix import Matrix
+from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.supervised.committee import HeldOut, Training
 from neurolcs.neural.supervised.examples import Labelled
 from neurolcs.neural.supervised.guide import Guide
 from neurolcs.neural.supervised.losses import Loss
 from neurolcs.neural.supervised.stream import Stream
 from neurolcs.neural.supervised.targets import Target, are_names, judge_target
-from neurolcs.storage import from_saved, saved_as, to_saved, under, with_prefix
+from neurolcs.storage import from_saved, to_saved, under, with_prefix
 
 _REST = 0.05  # the other columns' joint deviation: longer, and they lead a row's neighbours astray
 _SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22
-_LANDMARKS = 128  # that the way back bends through
 
 
 @dataclass(frozen=True)
@@ -32,30 +30,8 @@ class Means:
 
     n_components: int
     start: Callable[[Labelled, Loss], Training]
-    inputs: Callable[[Tensor], Tensor]  #: (B, D) float64 scaled and complete, from numeric forms
+    inputs: Callable[[Values], Tensor]  #: (B, D) float64 scaled and complete, from numeric forms
     seed: int
-
-
-@dataclass(frozen=True)
-class Maps:
-    """All are float64, on the CPU. The targets' K columns come to k ≤ H of the embedding's."""
-
-    forward: Tensor = saved_as("forward")  #: (K + D + 1, H) from those columns, the inputs and 1
-    landmarks: Tensor = saved_as("landmarks")  #: (L, k)
-    reach: Tensor = saved_as("reach")  #: 0-d, the squared distance over which one fades
-    back: Tensor = saved_as("back")  #: (H + L, D) from the embedding and the landmarks' shares
-
-    def embed(self, columns: Tensor, x: Tensor) -> Tensor:
-        return torch.addmm(self.forward[-1], torch.cat([columns, x], 1), self.forward[:-1])
-
-    def invert(self, z: Tensor) -> Tensor:
-        return self.features(z[:, : self.forward.shape[1]].cpu().double()) @ self.back
-
-    def features(self, z: Tensor) -> Tensor:
-        offsets = z[:, None, : self.landmarks.shape[1]] - self.landmarks
-        return torch.cat(
-            [z, (offsets.square().sum(2).clamp_max(1e100) / -self.reach).softmax(1)], 1
-        )
 
 
 @dataclass(frozen=True)
@@ -107,7 +83,7 @@ class LabelLayout:
         pairs = [(layout.guides[place], found[place]) for place in sorted(found)]
         return layout._laid_out(pairs, pairs[0][1].rows.matrix, means)
 
-    def columns(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+    def columns(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, K): all the targets' columns, for the numeric forms `values`."""
         return torch.cat([guide.columns(values, dtype) for guide in self.guides], 1)
 
@@ -135,9 +111,11 @@ class LabelLayout:
             guide.remember(held_out)
         if not widths.any():
             return replace(self, maps=None)
-        count = min(_SAMPLE_ROWS, max(256, _SAMPLE_CELLS // matrix.n_columns))
-        values = torch.from_numpy(matrix.spread_rows(count))
-        return replace(self, maps=_fit_maps(self.columns(values, torch.float32), values, means))
+        count = min(_SAMPLE_ROWS, max(256, _SAMPLE_CELLS // matrix.row_size))
+        values, cpu = matrix.spread(count).values(slice(None)), torch.device("cpu")
+        columns, x = self.columns(values, torch.float32), means.inputs(values)
+        maps = Maps.fit(columns, x, x, means.n_components, Draws(means.seed, cpu), rest=_REST)
+        return replace(self, maps=maps)
 
 
 def _by_target(rows: Labelled) -> Iterator[Labelled]:
@@ -151,32 +129,3 @@ def _renewed(stream: Stream, means: Means) -> HeldOut | None:
     if stream.fitted is None:
         stream.target = judge_target(rows)
     return stream.renew(rows, means.start)
-
-
-def _fit_maps(columns: Tensor, values: Tensor, means: Means) -> Maps:
-    """Spare dimensions take the principal axes of what the targets' `columns` leave of the rows."""
-    x, draws = means.inputs(values), Draws(means.seed, torch.device("cpu"))
-    (n_rows, n_columns), n_inputs = columns.shape, x.shape[1]
-    everything = pad(torch.cat([columns, x], 1), (0, 1), value=1.0)
-    forward = torch.eye(everything.shape[1], n_columns, dtype=x.dtype)
-    if n_columns > means.n_components:
-        forward = forward @ pca(columns.float(), means.n_components, draws)[0].axes[0].T.double()
-    elif (n_spare := min(means.n_components - n_columns, n_inputs)) > 0:
-        known = pad(columns, (0, 1), value=1.0)
-        explained = _ridge(known, x)
-        planes = pca((x - known @ explained).float(), n_spare, draws)[0]
-        axes = planes.axes[0].T.double() * _REST / (planes.spread.sum().double() + TINY).sqrt()
-        taken = -explained @ axes
-        forward = torch.cat([forward, torch.cat([taken[:-1], axes, taken[-1:]])], 1)
-
-    z = everything @ forward
-    landmarks = z[draws.permutation(n_rows)[:_LANDMARKS], :n_columns]
-    reach = 4 * torch.cdist(z[:, :n_columns], landmarks).amin(1).square().mean() + 0.02
-    maps = Maps(forward, landmarks, reach, z[:0])
-    return replace(maps, back=_ridge(maps.features(z), x))
-
-
-def _ridge(features: Tensor, x: Tensor) -> Tensor:
-    gram = features.T @ features
-    gram.diagonal().mul_(1 + 1e-3).add_(1e-9)
-    return torch.linalg.solve(gram, features.T @ x)

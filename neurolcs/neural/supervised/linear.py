@@ -8,11 +8,12 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from neurolcs.neural.conditions.subspaces import principal_axes
-from neurolcs.neural.embedding.alignment import by_column
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY
+from neurolcs.neural.inputs.sparse import Values, mean_squares
 from neurolcs.neural.supervised.examples import Examples
-from neurolcs.neural.supervised.members import Block, Effects, Member, Trained
+from neurolcs.neural.supervised.members import Effects, Member, Trained
+from neurolcs.neural.supervised.sight import Block
 from neurolcs.storage import saved_as
 
 _AXES, _AXES_ROWS = 128, 4096  # along which steps are scaled exactly, and the rows that show them
@@ -35,9 +36,9 @@ class Linear(Member):
         draws.restart(2)
         method = _discriminants if examples.loss.has_many_classes else _regressions
         weights, held_out = method(examples, draws)
-        weights = weights.mean(0) - pad(examples.prior[:, None], (examples.x.shape[1], 0))
-        spread = weights[:, :-1].square().sum(0) * examples.x[:_AXES_ROWS].var(0, correction=0)
-        importance = by_column(spread, examples.scaling.owners.to(spread.device))
+        weights = weights - pad(examples.prior[:, None], (weights.shape[1] - 1, 0))
+        spread = mean_squares(examples.for_linear[:_AXES_ROWS], weights)
+        importance = examples.sight.by_column(weights[:, :-1].square().sum(0) * spread)
         figures = (spread.new_full((1,), v) for v in (len(examples), examples.error(held_out)))
         return Trained(cls(importance, weights, *figures), held_out - examples.prior[:, None])
 
@@ -46,7 +47,7 @@ class Linear(Member):
 
     def scores(self, block: Block) -> Tensor:
         weights = self.weights.to(block.dtype)
-        return torch.addmm(weights[:, -1:], weights[:, :-1], block.x.T)
+        return weights[:, :-1] @ block.for_linear.T + weights[:, -1:]
 
     def match(self, block: Block) -> Tensor:
         return torch.ones(len(block.values), 1, dtype=torch.bool, device=block.device)
@@ -70,10 +71,10 @@ class _Covariance:
     rest: Tensor  #: 0-d
 
     @classmethod
-    def of(cls, x: Tensor, draws: Draws) -> "_Covariance":
+    def of(cls, x: Values, draws: Draws) -> "_Covariance":
         axes = principal_axes(x, min(_AXES, x.shape[1]), draws, passes=2, spare=8)
         spread, n_others = (x @ axes.T).square().mean(0), x.shape[1] - len(axes)
-        rest = (x.square().sum(1).mean() - spread.sum()).clamp_min(0) / max(n_others, 1)
+        rest = (mean_squares(x, axes).sum() - spread.sum()).clamp_min(0) / max(n_others, 1)
         return cls(axes, spread, rest if n_others else spread[0])
 
     def solve(self, vectors: Tensor, factor: Tensor | float, ridge: Tensor | float) -> Tensor:
@@ -83,16 +84,16 @@ class _Covariance:
 
 
 def _regressions(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
-    """Each fold's weights, (folds, O, D + 1), and the held-out scores: ridge or logistic regression
-    by preconditioned conjugate gradients, along a path of falling ridges."""
-    x, loss, training = examples.x, examples.loss, examples.training
+    """The folds' mean weights, (O, D + 1), and the held-out scores: ridge or logistic regression by
+    preconditioned conjugate gradients, along a path of falling ridges."""
+    x, loss, training = examples.for_linear, examples.loss, examples.training
     covariance, axes = _Covariance.of(x[:_AXES_ROWS], draws), (1, 2)
-    ridge = _FIRST_RIDGE * len(x) * float(x[:_AXES_ROWS].square().mean()) + 1e-6
+    ridge = _FIRST_RIDGE * len(x) * float(mean_squares(x[:_AXES_ROWS], training).mean()) + 1e-6
     weights = pad(examples.prior[:, None], (x.shape[1], 0)).expand(examples.n_folds, -1, -1)
     scores = weights[..., -1:].expand(-1, -1, len(x))
     best = torch.inf, weights, scores[0]
     for _ in range(_RIDGES):
-        held = pad(torch.full_like(x[0], ridge), (0, 1))
+        held = pad(training.new_full(x.shape[1:], ridge), (0, 1))
         direction, before, last = 0 * weights, 0 * weights, torch.inf + weights[:, :1, :1]
         for _ in range(_STEPS):
             slopes = loss.slopes(scores, examples.wanted)
@@ -116,21 +117,23 @@ def _regressions(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
         if not found < (1 - _WORTHWHILE) * least:
             break
         ridge /= _RIDGE_STEP
-    return best[1:]
+    return best[1].mean(0), best[2]
 
 
 def _discriminants(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
     """As `_regressions`, by linear discriminant analysis, which takes no steps."""
-    x, outputs = examples.x, examples.outputs
-    means = outputs @ x / outputs.sum(1, keepdim=True).clamp_min(1)
-    within = x[:_AXES_ROWS] - outputs[:, :_AXES_ROWS].T @ means
-    covariance, ridge = _Covariance.of(within, draws), 0.02 * x[:_AXES_ROWS].square().mean() + TINY
-    held_out, folds = torch.zeros_like(outputs), []
+    x, outputs = examples.for_linear, examples.outputs
+    within = sample = x[:_AXES_ROWS]
+    if isinstance(sample, Tensor):  # sparse rows would fill up, and differ little from this
+        means = outputs @ x / outputs.sum(1, keepdim=True).clamp_min(1)
+        within = sample - outputs[:, :_AXES_ROWS].T @ means
+    covariance = _Covariance.of(within, draws)
+    ridge = 0.02 * mean_squares(sample, outputs).mean() + TINY
+    held_out, total = torch.zeros_like(outputs), outputs.new_zeros(len(outputs), x.shape[1] + 1)
     for training, is_held_out in zip(examples.training, examples.is_held_out, strict=True):
-        counts = outputs @ training.T
-        means = outputs @ (x * training.T) / (counts + TINY)
+        means = (outputs * training) @ x / (outputs @ training.T + TINY)
         slopes = covariance.solve(means, 1.0, ridge)
         constants = examples.prior[:, None] - (slopes * means).sum(1, keepdim=True) / 2
-        held_out[:, is_held_out] = torch.addmm(constants, slopes, x[is_held_out].T)
-        folds.append(torch.cat([slopes, constants], 1))
-    return torch.stack(folds), held_out
+        held_out[:, is_held_out] = slopes @ x[is_held_out].T + constants
+        total += torch.cat([slopes, constants], 1)
+    return total / examples.n_folds, held_out

@@ -2,30 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, NamedTuple
 
-import torch
 from torch import Tensor
 
-from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.supervised.examples import scaled
+from neurolcs.neural.supervised.sight import Block
 from neurolcs.storage import saved_as
-
-
-@dataclass
-class Block:
-    """B rows to answer for."""
-
-    values: Tensor  #: (B, I) their numeric forms, in float64 on the CPU
-    scaling: Scaling
-    device: torch.device
-    dtype: torch.dtype
-
-    @cached_property
-    def x(self) -> Tensor:
-        """(B, D) scaled inputs."""
-        return scaled(self.scaling, self.values).to(self.device, self.dtype)
 
 
 class Effects(NamedTuple):

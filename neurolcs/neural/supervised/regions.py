@@ -16,7 +16,6 @@ from neurolcs.neural.bodies.base import Body, votes
 from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.conditions.ellipsoid import Ellipsoid
 from neurolcs.neural.conditions.subspaces import principal_axes
-from neurolcs.neural.embedding.alignment import by_column
 from neurolcs.neural.engine import credit
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import covered
@@ -26,7 +25,8 @@ from neurolcs.neural.engine.settings import Context, Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.supervised.examples import Examples
 from neurolcs.neural.supervised.losses import Classes, Loss
-from neurolcs.neural.supervised.members import Block, Effects, Member, Trained
+from neurolcs.neural.supervised.members import Effects, Member, Trained
+from neurolcs.neural.supervised.sight import Block
 from neurolcs.storage import saved_as
 
 MOST_AXES = (
@@ -106,7 +106,7 @@ class Regions(Member):
         held_out = regions._fit_heads(x, examples)
         loadings = axes.square() * examples.x[:_POOL_ROWS].var(0, correction=0)
         by_input = regions._sensitivity(x) @ (loadings / (loadings.sum(1, keepdim=True) + TINY))
-        regions.importance = by_column(by_input, examples.scaling.owners.to(x.device))
+        regions.importance = examples.sight.by_column(by_input, of_regions=True)
         return Trained(regions, regions._as_scores(held_out))
 
     @staticmethod
@@ -143,7 +143,7 @@ class Regions(Member):
 
     def _seen(self, block: Block) -> Tensor:
         low, high = self.span.to(block.dtype)
-        return (block.x @ self.axes.T.to(block.dtype)).clamp_(low, high)
+        return (block.for_regions @ self.axes.T.to(block.dtype)).clamp_(low, high)
 
     @cached_property
     def _matchers(self) -> dict[torch.dtype, Matcher]:
@@ -251,8 +251,10 @@ def _by_group(group: Tensor) -> Iterator[tuple[int, Tensor]]:
 
 def _find_axes(examples: Examples, relevance: Tensor, draws: Draws) -> Tensor:
     """(E, D): columns that other rules found no use for shrink, and then the leading axes stay."""
-    relevance = relevance / (relevance.mean() + TINY) + 1e-3
-    size = (relevance / (relevance + _NOTABLE)).sqrt()[examples.scaling.owners.to(relevance.device)]
+    size = torch.ones_like(examples.x[0])
+    if examples.sight.sees_columns:
+        relevance = relevance / (relevance.mean() + TINY) + 1e-3
+        size = (relevance / (relevance + _NOTABLE)).sqrt()[examples.scaling.owners.to(size.device)]
     x = examples.x[:_POOL_ROWS] * size
     if len(size) > MOST_AXES:
         axes = principal_axes(x[:4096], MOST_AXES, draws, passes=3, spare=16)

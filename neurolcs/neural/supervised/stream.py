@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from neurolcs.neural.inputs.matrix import Matrix
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
+from neurolcs.neural.inputs.sparse import Values, restored_rows, saved_rows, stacked
 from neurolcs.neural.supervised.committee import Committee, HeldOut, Training
 from neurolcs.neural.supervised.examples import Labelled
 from neurolcs.neural.supervised.losses import Classes, Loss
@@ -50,7 +51,7 @@ class Stream:
             return [(only, 1.0) for only in (self.fitted, self.recent) if only is not None]
         return [(self.fitted, 1 - self.trust), (self.recent, self.trust)]
 
-    def scores(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+    def scores(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(O, B), in float64 on the CPU."""
         old, *new = (committee.scores(values, dtype) for committee, _ in self.committees)
         if not new:
@@ -75,7 +76,7 @@ class Stream:
         """The rows so far get gaps in them. The committee goes, so the next `add` calls for one."""
         rows = _joined(self.memory)
         values = np.full((len(rows), len(is_new)), np.nan)
-        values[:, ~np.array(is_new)] = rows.matrix.data
+        values[:, ~np.array(is_new)] = rows.matrix.read(slice(None))
         rows = Labelled(Matrix(values, None, like.n_levels.tolist()), rows.y, rows.weight)
         self.memory, self.recent = _split(rows, len(self.memory[0])), None
 
@@ -116,7 +117,7 @@ class Stream:
         if self.memory:
             rows = _joined(self.memory)
             state["n_sampled"] = len(self.memory[0]) if self.n_learnt else 0
-            arrays = {"rows": rows.matrix.data, "n_levels": rows.matrix.n_levels}
+            arrays = dict(saved_rows(rows.matrix.data, "rows"), n_levels=rows.matrix.n_levels)
             arrays |= {"y": rows.y, "weight": rows.weight}
             tensors |= with_prefix("memory", {n: torch.tensor(a) for n, a in arrays.items()})
         return state, tensors
@@ -134,9 +135,10 @@ class Stream:
             state[name] and Committee.restore(state[name], under(name, tensors), device)
             for name in ("fitted", "recent")
         )
-        if arrays := {name: tensor.numpy() for name, tensor in under("memory", tensors).items()}:
-            matrix = Matrix(arrays["rows"], None, arrays["n_levels"].tolist())
-            rows = Labelled(matrix, arrays["y"], arrays["weight"])
+        if own := under("memory", tensors):
+            kind = Matrix if "rows" in own else SparseMatrix
+            matrix = kind(restored_rows(own, "rows"), None, own["n_levels"].numpy())
+            rows = Labelled(matrix, own["y"].numpy(), own["weight"].numpy())
             stream.memory = _split(rows, state["n_sampled"])
         return stream
 
@@ -199,7 +201,7 @@ _COUNTS = ("trust", "n_learnt", "n_waiting", "surprise")
 
 
 def _capacity(rows: Labelled) -> int:
-    return min(MOST_ROWS, max(_FEWEST_ROWS, MOST_CELLS // rows.matrix.n_columns))
+    return min(MOST_ROWS, max(_FEWEST_ROWS, MOST_CELLS // rows.matrix.row_size))
 
 
 def _scores_of(model: Stream | Committee, rows: Labelled) -> Tensor:
@@ -212,9 +214,9 @@ def _split(rows: Labelled, n_sampled: int) -> list[Labelled]:
 
 
 def _joined(parts: list[Labelled]) -> Labelled:
-    """A dense copy, which owes nothing to the user's arrays."""
-    values = np.concatenate([part.matrix.read(slice(None)) for part in parts])
+    """A copy, which owes nothing to the user's arrays."""
+    values = stacked([part.matrix.compact() for part in parts])
     y, weight = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "weight")
     )
-    return Labelled(Matrix(values, None, parts[-1].matrix.n_levels.tolist()), y, weight)
+    return Labelled(type(like := parts[-1].matrix)(values, None, like.n_levels), y, weight)

@@ -72,9 +72,10 @@ def _has_trend(rows: Labelled) -> bool:
 
     Both are sums of squares, less what chance would give them.
     """
-    count = min(len(rows), _JUDGED_ROWS, max(256, _JUDGED_CELLS // rows.matrix.n_columns))
+    matrix = rows.matrix.only(rows.matrix.commonest_columns())
+    count = min(len(rows), _JUDGED_ROWS, max(256, _JUDGED_CELLS // matrix.n_columns))
     places = np.linspace(0, len(rows) - 1, count).astype(int)
-    x = rows.matrix.read(places)
+    x = matrix.read(places)
     x = np.nan_to_num(x - np.nansum(x, 0) / np.isfinite(x).sum(0).clip(min=1))
     x /= x.std(0) + 1e-300
     _, label, counts = np.unique(rows.y[places, 0], return_inverse=True, return_counts=True)

@@ -1,0 +1,153 @@
+"""A wide embedding: a few columns that the niches lay out, and principal axes for the rest.
+
+The first columns draw neighbours together, which parts clusters so that a linear model can tell
+them apart. The others keep the detail by which near rows differ. The rows that it is made from are
+a table's inputs, the directions of sparse rows, or the pooled matches of images.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from neurolcs.caching import FieldsOnly
+from neurolcs.neural.conditions.network import Network
+from neurolcs.neural.conditions.region import Region, Regions
+from neurolcs.neural.conditions.subspaces import principal_axes
+from neurolcs.neural.devices.products import Product
+from neurolcs.neural.embedding.alignment import Goals
+from neurolcs.neural.embedding.layout import free_maps
+from neurolcs.neural.embedding.maps import Maps
+from neurolcs.neural.embedding.neighbours import (
+    SEARCH_DIMENSIONS,
+    find_neighbours,
+    nonlinear_share,
+    steady_axes,
+)
+from neurolcs.neural.embedding.niche_code import NicheCode
+from neurolcs.neural.embedding.side_rules import learn_regions
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import TINY
+from neurolcs.neural.engine.observer import Observer
+from neurolcs.neural.engine.population import Rules
+from neurolcs.neural.engine.settings import Settings
+from neurolcs.storage import from_saved, saved_as, to_saved
+
+NARROW = 12  #: components, up to which the autoencoders' own layout serves a table
+SAMPLE_ROWS, AXES_ROWS = 2**14, 3072  #: that it is made from, and that its axes are found on
+CHART_COLUMNS = 6  #: more part clusters further, and leave less room for detail
+_CHART_LENGTH = 0.4  # beside that of H principal axes: longer suits clusters, and blurs detail
+_CHART_NODES, _CHART_RULES, _ROWS_A_RULE = 12, 256, 12
+_CHART_STEPS = 80
+_FEWEST_ROWS = 500  # for a chart beside principal axes; on fewer it is mostly noise
+_FEWEST_ALONE = 32  # for a narrow code, which can't do without one
+_WORTH_A_CHART = 0.15  # the `nonlinear_share`; it is under 0 for Gaussian rows
+_IMAGE_AXES = 192  # that the steadiest are sought among
+
+
+@dataclass(frozen=True)
+class Chart(FieldsOnly):
+    """Small rules for the leading scores, and a linear map from their niche code."""
+
+    rules: Regions = saved_as("rules")
+    maps: Tensor = saved_as("maps")  #: (N, h + 1, K)
+
+    @classmethod
+    def fit(cls, scores: Tensor, settings: Settings, draws: Draws, observer: Observer) -> Self:
+        x, n_columns = scores[:, :SEARCH_DIMENSIONS], min(settings.n_components, CHART_COLUMNS)
+        n_rules = min(_CHART_RULES, max(8, len(x) // _ROWS_A_RULE))
+        rules = learn_regions(x, min(_CHART_NODES, x.shape[1] // 2), n_rules, settings, draws)
+        network = Network(rules)
+        code = NicheCode.of(network, x)
+        goals = Goals(neighbours=find_neighbours(x, draws), observer=observer)
+        maps = free_maps(network, code, n_columns, goals, _CHART_STEPS, draws)
+        length = _CHART_LENGTH**2 * scores[:, : settings.n_components].var(0).sum()
+        return cls(rules, maps * (length / (code.times(maps).var(0).sum() + TINY)).sqrt())
+
+    def columns(self, scores: Tensor) -> Tensor:
+        """(B, K)."""
+        if scores.dtype not in self._networks:
+            self._networks[scores.dtype] = Network(self.rules, scores.dtype)
+        x = scores[:, : self.rules.basis.n_inputs].contiguous()
+        return NicheCode.of(self._networks[x.dtype], x).times(self.maps)
+
+    @cached_property
+    def _networks(self) -> dict[torch.dtype, Network]:
+        return {}
+
+
+@dataclass(frozen=True)
+class WideLayout(FieldsOnly):
+    """`centre` and `axes` are on the model's device, as is the chart."""
+
+    centre: Tensor = saved_as("centre")  #: (F,)
+    axes: Tensor = saved_as("axes")  #: (E, F) to scores, of which the leading have a variance of 1
+    maps: Maps = saved_as("maps")
+    chart: Chart | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        blocks: Iterable[Tensor],
+        inputs: Tensor,
+        settings: Settings,
+        draws: Draws,
+        observer: Observer,
+        *,
+        of_images: bool = False,
+        may_chart: bool = True,
+        needs_chart: bool = False,
+    ) -> Self | None:
+        """From a shuffled sample, in `blocks`, (B, F). The first has `AXES_ROWS` rows, or all.
+
+        The way back is fitted to the `inputs` of the first rows. The result is None if the layout
+        `needs_chart` and there is nothing for one to find.
+        """
+        draws.restart(5)
+        first, n_components = next(blocks := iter(blocks)), settings.n_components
+        centre, count = first.mean(0), max(SEARCH_DIMENSIONS, n_components + 16)
+        count = min(max(count, _IMAGE_AXES * of_images), first.shape[1])
+        axes = principal_axes(first - centre, count, draws, passes=2, spare=8)
+        product = Product(axes)
+        scores = torch.cat([product.apply(block - centre) for block in chain([first], blocks)])
+        turn = steady_axes(scores, draws) if of_images else torch.eye(count).to(scores)
+        turn /= ((scores @ turn[:, :SEARCH_DIMENSIONS]).square().mean() + TINY).sqrt()
+        scores = scores @ turn
+
+        fewest = _FEWEST_ROWS if n_components > NARROW else _FEWEST_ALONE
+        if may_chart and len(scores) >= fewest and nonlinear_share(scores) > _WORTH_A_CHART:
+            chart = Chart.fit(scores, settings, draws, observer)
+        elif needs_chart:
+            return None
+        else:
+            chart = None
+        scores = scores[: len(inputs)]
+        columns = chart.columns(scores) if chart else scores[:, :0]
+        parts = (part.cpu().double() for part in (columns, scores, inputs))
+        maps = Maps.fit(*parts, n_components, Draws(draws.seed, torch.device("cpu")))  # type: ignore[call-arg,arg-type]
+        return cls(centre, (turn.T @ axes).contiguous(), maps, chart)
+
+    def embed(self, x: Tensor) -> Tensor:
+        """(B, H) float64 on the CPU, from (B, F)."""
+        scores = self._product.apply(x - self.centre.to(x.dtype))
+        columns = self.chart.columns(scores) if self.chart else scores[:, :0]
+        return self.maps.embed(columns.cpu().double(), scores.cpu().double())
+
+    def export(self) -> dict[str, Tensor]:
+        return to_saved(self) | (to_saved(self.chart, "chart") if self.chart else {})
+
+    @classmethod
+    def restore(cls, tensors: dict[str, Tensor], device: torch.device) -> Self:
+        placed, chart = {name: tensor.to(device) for name, tensor in tensors.items()}, None
+        if "chart.maps" in tensors:
+            rules = Rules.restore_conditions(Region, placed, "chart.rules")
+            chart = Chart(rules, placed["chart.maps"])
+        return from_saved(cls, placed, maps=from_saved(Maps, tensors, "maps"), chart=chart)
+
+    @cached_property
+    def _product(self) -> Product:
+        return Product(self.axes)

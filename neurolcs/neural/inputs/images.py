@@ -1,0 +1,45 @@
+"""How a row's values make up an image, or a signal, which is an image of one line."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torch import Tensor
+
+SMALLEST_SIDE = 8  #: the longer side must have this many pixels for patches to tell anything
+MOST_CHANNELS = SMALLEST_SIDE - 1  #: so that channels are never taken for a side
+
+
+class ImageShape(NamedTuple):
+    height: int
+    width: int
+    channels: int = 1
+    channels_first: bool = False
+
+    @classmethod
+    def parse(cls, sides: Sequence[int]) -> "ImageShape | None":
+        """From (h, w), (h, w, c) or torch's (c, h, w). None if `sides` are none of those."""
+        if len(sides) == 2 or (len(sides) == 3 and sides[2] <= MOST_CHANNELS):
+            return cls(*map(int, sides))  # type: ignore[arg-type]
+        if len(sides) == 3 and sides[0] <= MOST_CHANNELS:
+            return cls(int(sides[1]), int(sides[2]), int(sides[0]), channels_first=True)
+        return None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self[:3])
+
+    @property
+    def has_patches(self) -> bool:
+        return max(self.height, self.width) >= SMALLEST_SIDE
+
+    def planes(self, rows: Tensor) -> Tensor:
+        """(B, c, h, w) from (B, I)."""
+        if self.channels_first:
+            return rows.reshape(-1, self.channels, self.height, self.width)
+        return rows.reshape(-1, self.height, self.width, self.channels).permute(0, 3, 1, 2)
+
+    def pictures(self, rows: Tensor) -> Tensor:
+        """(B, h, w, 1, 3 or 4) from (B, I). Channels that are no colours are averaged."""
+        pictures = self.planes(rows).permute(0, 2, 3, 1)
+        return pictures if self.channels in (3, 4) else pictures.mean(3, keepdim=True)

@@ -1,0 +1,171 @@
+"""Scalings that end in a few hundred axes, for rows too wide to show the rules as they are."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from neurolcs.neural.conditions.subspaces import principal_axes
+from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.inputs.columns import REACH, Levels, Scaling, Tails
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
+from neurolcs.neural.inputs.sparse import SparseRows, Values, as_csr
+from neurolcs.storage import from_saved, saved_as, to_saved
+
+MOST_PIXELS = 4096  #: values in an image that the rules see one by one
+_IMAGE_AXES, _SPARSE_AXES = 256, 48  # at least. More keep finer detail, and take longer to find.
+_SAMPLE_CELLS = 2**25  # stored ones, that the axes are found from
+_DOUBT = 4.0  # times the mean column's filled cells, added to each: lower gives rare ones more say
+
+
+@dataclass(frozen=True)
+class Projected(Scaling):
+    """Rules see the inputs' coordinates along `axes`. A gap counts as its column's usual value."""
+
+    axes: Tensor = saved_as("axes", kw_only=True)  #: (E, D) float32, orthonormal
+
+    @classmethod
+    def of(cls, scaling: Scaling, matrix: Matrix, n_hidden: int, seed: int) -> "Projected":
+        """The principal axes of large images."""
+        sample = matrix.spread(max(_IMAGE_AXES, _SAMPLE_CELLS // matrix.n_columns))
+        x = torch.cat([scaling.apply(block).float().nan_to_num_(0.0) for block in sample.tensors()])
+        parts = {field.name: getattr(scaling, field.name) for field in fields(scaling)}
+        return cls(**parts, axes=_find_axes(x, max(_IMAGE_AXES, 2 * n_hidden), 2, seed))
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self.axes)
+
+    @property
+    def is_projected(self) -> bool:
+        return True
+
+    def whole(self, x: Values) -> Values:
+        """(B, D) float32: the inputs before they are projected. It may overwrite `x`."""
+        return super().apply(x).float().nan_to_num_(0.0)
+
+    def apply(self, x: Values, *, gaps_are_levels: bool = True) -> Tensor:
+        return (self.whole(x) @ self.table).double()
+
+    def lift(self, inputs: Tensor) -> Tensor:
+        return (inputs.float() @ self.axes.to(inputs.device)).to(inputs.dtype)
+
+    def outside(self, x: Values) -> Tensor:
+        whole = self.whole(x.clone())
+        if isinstance(whole, Tensor):
+            length = whole.double().square().sum(1)
+        else:
+            length = torch.from_numpy(whole.row_sums(whole.cells.data.astype(float) ** 2))
+        return (length - (whole @ self.table).double().square().sum(1)).clamp_min(0)
+
+    @cached_property
+    def table(self) -> Tensor:
+        """(D, E): the axes, laid out for multiplying."""
+        return self.axes.T.contiguous()
+
+
+@dataclass(frozen=True)
+class SparseScaling(Projected):
+    """Zeros stay zeros: only a column that is mostly filled has an offset. An empty one has no
+    input."""
+
+    @classmethod
+    def survey(cls, matrix: SparseMatrix, mode: str, n_hidden: int, seed: int) -> "SparseScaling":
+        """For "auto", a value counts by the logarithm of how many times its column's usual one it
+        is. So word counts and TF-IDF come out alike.
+
+        A column is then divided by the root of its filled cells, as in correspondence analysis,
+        but with more cells added to each. Without them this would be standardising, which lets the
+        rarest words drown the rest.
+        """
+        rows = matrix.sample_cells(_SAMPLE_CELLS)
+        (n_rows, n_columns), places = rows.shape, rows.cells.indices
+        values, count = np.nan_to_num(rows.cells.data), rows.column_sums()
+        tails, filled = Tails.untouched(n_columns), count / n_rows
+        is_full, span = filled > 0.5, _span(rows.with_values(values))
+        if mode == "auto":
+            knee = rows.column_sums(np.abs(values)) / count.clip(min=1)
+            tails.knee[:] = torch.from_numpy(knee)
+            values = _compressed(values, knee[places])
+        mean, square = (rows.column_sums(values**power) / n_rows for power in (1, 2))
+        offset, varies = np.where(is_full, mean, 0), span[1] > span[0]
+        variance = rows.column_sums((values - mean[places]) ** 2) / n_rows + (1 - filled) * mean**2
+        if mode == "auto":
+            usual = square / filled.clip(min=1e-30)
+            variance += _DOUBT * usual * (1 - filled) * filled[varies].sum() / max(varies.sum(), 1)
+        elif mode == "shared":
+            variance = np.full(n_columns, variance.mean())
+        varies[varies.argmax()] = True  # so that there is an input
+        nothing = torch.zeros(0, dtype=torch.float64)
+        parts: dict[str, Any] = {
+            "offset": torch.from_numpy(offset),
+            "varies": torch.from_numpy(varies),
+            "bounds": torch.from_numpy(np.where(span * [[1], [-1]] >= 0, 0, [[-np.inf], [np.inf]])),
+            "span": torch.from_numpy(span),
+            "tails": tails,
+            "levels": Levels(nothing.long(), nothing, nothing),
+            "mode": "sparse" if mode == "auto" else mode,
+        }
+        unit = torch.from_numpy(np.sqrt(np.where(varies & (variance > 0), variance, 1)))
+        whole = cls(**parts, unit=unit, axes=nothing).whole(rows)
+        n_axes = max(_SPARSE_AXES, min(2 * n_hidden, n_hidden + 64))
+        axes = _find_axes(whole.normalised(), n_axes, 4, seed)  # or long texts would choose them
+        size = (whole @ axes.T).double().square().mean().sqrt()
+        return cls(**parts, unit=unit * size.clamp_min(1e-6), axes=axes)
+
+    @cached_property
+    def numbers(self) -> Tensor:
+        return self.varies.nonzero()[:, 0]
+
+    def whole(self, x: Values) -> SparseRows:
+        rows = SparseRows(as_csr(x.numpy())) if isinstance(x, Tensor) else x
+        places, values = rows.cells.indices, rows.cells.data
+        offset, unit, knee = (part.numpy() for part in (self.offset, self.unit, self.tails.knee))
+        values = np.where(np.isnan(values), offset[places], _compressed(values, knee[places]))
+        cells = rows.with_values(values / unit[places]).cells
+        if offset.any():
+            ones = sparse.csr_array(np.ones((len(rows), 1)))
+            cells = cells - ones @ sparse.csr_array((offset / unit)[None])
+        rows = SparseRows(cells[:, self.numbers.numpy()])
+        return rows.with_values(rows.cells.data.clip(-REACH, REACH).astype(np.float32))
+
+    def unseen(self, x: Values) -> Tensor:
+        return self.outside(x)
+
+
+def export_scaling(scaling: Scaling) -> tuple[str, dict[str, Tensor]]:
+    """The name of its kind, and its tensors."""
+    tensors = to_saved(scaling, "scale")
+    tensors |= {} if scaling.basis is None else {"scale.basis": scaling.basis}
+    return next(name for name, kind in _KINDS.items() if type(scaling) is kind), tensors
+
+
+def restore_scaling(kind: str, tensors: dict[str, Tensor], mode: str, keeps_gaps: bool) -> Scaling:
+    given = {"mode": mode, "keeps_gaps": keeps_gaps, "basis": tensors.get("scale.basis")}
+    return from_saved(_KINDS[kind], tensors, "scale", **given)
+
+
+_KINDS: dict[str, type[Scaling]] = {
+    "columns": Scaling,
+    "projected": Projected,
+    "sparse": SparseScaling,
+}
+
+
+def _find_axes(x: Values, count: int, passes: int, seed: int) -> Tensor:
+    draws = Draws(seed, torch.device("cpu"))
+    return principal_axes(x, min(count, x.shape[1]), draws, passes, spare=8).contiguous()
+
+
+def _compressed(values: Any, knee: Any) -> Any:
+    """As `Tails.compress`, about a median of 0."""
+    return np.where(knee > 0, knee * np.arcsinh(values / np.where(knee > 0, knee, 1)), values)
+
+
+def _span(rows: SparseRows) -> Any:
+    cells = rows.cells.tocsc()
+    return np.stack([end.toarray().ravel() for end in (cells.min(axis=0), cells.max(axis=0))])

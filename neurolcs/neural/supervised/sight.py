@@ -1,0 +1,87 @@
+"""What a committee's linear rule and regions see of a row. Rules of tests see its columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from neurolcs.neural.embedding.alignment import by_column
+from neurolcs.neural.embedding.detectors import Detectors
+from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
+from neurolcs.neural.inputs.projection import SparseScaling
+from neurolcs.neural.inputs.sparse import Values
+from neurolcs.neural.inputs.survey import survey
+
+
+@dataclass(frozen=True)
+class Sight:
+    """Both see a table's scaled inputs, or the pooled matches of an image. Of a sparse row, the
+    linear rule sees every column and regions see the leading axes, whatever the row's length."""
+
+    scaling: Scaling
+    detectors: Detectors | None = None
+
+    @property
+    def sees_columns(self) -> bool:
+        """Whether each of the regions' inputs stands for one column."""
+        return self.detectors is None and not self.scaling.is_projected
+
+    def linear_inputs(self, values: Values, device: torch.device, dtype: torch.dtype) -> Values:
+        """(B, D), from the numeric forms `values`, which stay as they are."""
+        if isinstance(self.scaling, SparseScaling):
+            return self.scaling.whole(values).normalised()
+        assert isinstance(values, Tensor)
+        if self.detectors is not None:
+            return self.detectors.code(self.scaling.tamed(values)).to(dtype)
+        return self.scaling.apply(values.clone()).nan_to_num_(0.0).to(device, dtype)
+
+    def region_inputs(self, x: Values, device: torch.device, dtype: torch.dtype) -> Tensor:
+        """(B, E), from the linear rule's inputs."""
+        if isinstance(x, Tensor):
+            return x
+        assert isinstance(self.scaling, SparseScaling)
+        return torch.nn.functional.normalize(x @ self.scaling.table).to(device, dtype)
+
+    def by_column(self, importance: Tensor, *, of_regions: bool = False) -> Tensor:
+        """(I,): the `importance` of each input, given to the columns behind it."""
+        scaling, n_columns = self.scaling, len(self.scaling.unit)
+        if self.detectors is not None:  # a match belongs to no one pixel
+            return importance.new_zeros(n_columns)
+        if isinstance(scaling, SparseScaling) and of_regions:
+            importance = importance @ scaling.axes.square().to(importance.device)
+        totals = by_column(importance, scaling.owners.to(importance.device))
+        return torch.nn.functional.pad(totals, (0, n_columns - len(totals)))
+
+
+class View(NamedTuple):
+    """What is known of a `Sight` before its rows are."""
+
+    scale: str
+    detectors: Detectors | None = None
+
+    def of(self, matrix: Matrix, seed: int) -> Sight:
+        if isinstance(matrix, SparseMatrix):
+            return Sight(SparseScaling.survey(matrix, self.scale, 0, seed))
+        scaling = survey(matrix, self.scale, allow_missing=True, keeps_gaps=True)
+        return Sight(scaling, self.detectors)
+
+
+@dataclass
+class Block:
+    """B rows to answer for."""
+
+    values: Values  #: (B, I) their numeric forms, in float64 on the CPU
+    sight: Sight
+    device: torch.device
+    dtype: torch.dtype
+
+    @cached_property
+    def for_linear(self) -> Values:
+        return self.sight.linear_inputs(self.values, self.device, self.dtype)
+
+    @cached_property
+    def for_regions(self) -> Tensor:
+        return self.sight.region_inputs(self.for_linear, self.device, self.dtype)
