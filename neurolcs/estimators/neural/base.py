@@ -101,6 +101,8 @@ class NeuralModel(TableModel, Generic[S]):
     def validation_error_(self) -> float:
         if (error := self._system.held_out_error) is None:
             raise AttributeError("the paper's mode holds no rows out, so has no validation_error_")
+        if (scaling := self._scaling).is_projected:
+            return (error * scaling.n_inputs + scaling.usually_outside) / len(scaling.owners)
         return error
 
     @property

@@ -25,7 +25,7 @@ N_RULES = 128  #: more tell finer patterns apart, and cost time and columns in s
 _PATCHES, _PATCHES_A_RULE = 10_000, 16  # that are learnt from, and the fewest for each rule
 _THRESHOLD = 0.8  # deviations above a patch's mean merit, from which a rule matches: about a fifth
 _TONE_CELLS = 64  # that an image's brightness and colour are averaged in, as patches lose those
-_TONE_SHARE = 0.1  # of the matches' variance, that is given to them
+_TONE_SHARE = 0.05  # of the matches' variance, that is given to them
 _LENGTH = 5.0  # the code's usual length, which suits scikit-learn's default regularisation
 _SAMPLE_ROWS, _SAMPLE_CELLS = 512, 2**20  # of the images that all this is worked out from
 

@@ -14,7 +14,7 @@ SEARCH_DIMENSIONS = 48  #: more would mostly add noise to the distances
 _TRIAL_ROWS, _ASKED_ROWS, _FOLDS = 1500, 500, 5
 _LEADING = 12  # principal scores, from which as many more are guessed
 _STEADY_ROWS = 8192  # whose neighbours show which axes are steady
-_DOUBT = 0.3  # of the mean variance, added to each axis's: lower trusts faint axes more
+_DOUBT = 0.2  # of the mean variance, added to each axis's: lower trusts faint axes more
 
 
 class Evidence(NamedTuple):

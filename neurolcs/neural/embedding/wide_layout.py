@@ -40,9 +40,9 @@ from neurolcs.storage import from_saved, saved_as, to_saved
 NARROW = 12  #: components, up to which the autoencoders' own layout serves a table
 SAMPLE_ROWS, AXES_ROWS = 2**14, 3072  #: that it is made from, and that its axes are found on
 CHART_COLUMNS = 6  #: more part clusters further, and leave less room for detail
-_CHART_LENGTH = 0.4  # beside that of H principal axes: longer suits clusters, and blurs detail
+_CHART_LENGTH = 0.8  # beside that of H principal axes: longer suits clusters, and blurs detail
 _CHART_NODES, _CHART_RULES, _ROWS_A_RULE = 12, 256, 12
-_CHART_STEPS = 80
+_CHART_STEPS = 60
 _FEWEST_ROWS = 500  # for a chart beside principal axes; on fewer it is mostly noise
 _FEWEST_ALONE = 32  # for a narrow code, which can't do without one
 _WORTH_A_CHART = 0.15  # the `nonlinear_share`; it is under 0 for Gaussian rows
@@ -109,13 +109,14 @@ class WideLayout(FieldsOnly):
         """
         draws.restart(5)
         first, n_components = next(blocks := iter(blocks)), settings.n_components
-        centre, count = first.mean(0), max(SEARCH_DIMENSIONS, n_components + 16)
-        count = min(max(count, _IMAGE_AXES * of_images), first.shape[1])
-        axes = principal_axes(first - centre, count, draws, passes=2, spare=8)
+        centre, n_kept = first.mean(0), max(SEARCH_DIMENSIONS, n_components)
+        count = min(max(n_kept, _IMAGE_AXES * of_images), first.shape[1])
+        axes = principal_axes(first - centre, count, draws, passes=2, spare=16)
         product = Product(axes)
         scores = torch.cat([product.apply(block - centre) for block in chain([first], blocks)])
         turn = steady_axes(scores, draws) if of_images else torch.eye(count).to(scores)
-        turn /= ((scores @ turn[:, :SEARCH_DIMENSIONS]).square().mean() + TINY).sqrt()
+        turn = turn[:, :n_kept]
+        turn = turn / ((scores @ turn[:, :SEARCH_DIMENSIONS]).square().mean() + TINY).sqrt()
         scores = scores @ turn
 
         fewest = _FEWEST_ROWS if n_components > NARROW else _FEWEST_ALONE
@@ -127,15 +128,17 @@ class WideLayout(FieldsOnly):
             chart = None
         scores = scores[: len(inputs)]
         columns = chart.columns(scores) if chart else scores[:, :0]
-        parts = (part.cpu().double() for part in (columns, scores, inputs))
-        maps = Maps.fit(*parts, n_components, Draws(draws.seed, torch.device("cpu")))  # type: ignore[call-arg,arg-type]
+        columns, x, inputs = (each.cpu().double() for each in (columns, scores, inputs))
+        on_cpu = Draws(draws.seed, torch.device("cpu"))
+        maps = Maps.fit(columns, x[:, :n_components], inputs, n_components, on_cpu)
         return cls(centre, (turn.T @ axes).contiguous(), maps, chart)
 
     def embed(self, x: Tensor) -> Tensor:
         """(B, H) float64 on the CPU, from (B, F)."""
         scores = self._product.apply(x - self.centre.to(x.dtype))
         columns = self.chart.columns(scores) if self.chart else scores[:, :0]
-        return self.maps.embed(columns.cpu().double(), scores.cpu().double())
+        leading = scores[:, : len(self.maps.forward) - columns.shape[1] - 1]
+        return self.maps.embed(columns.cpu().double(), leading.cpu().double())
 
     def export(self) -> dict[str, Tensor]:
         return to_saved(self) | (to_saved(self.chart, "chart") if self.chart else {})

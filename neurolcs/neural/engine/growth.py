@@ -25,26 +25,33 @@ def next_size(size: int, limit: int) -> int:
     return min(math.ceil(size * _RATE), limit)
 
 
-def still_gains(history: History, n_free: int) -> bool:
-    """Whether to breed another generation. `n_free` inputs are left beyond the hidden nodes.
+def finds_only_noise(history: History, n_free: int) -> bool:
+    """Whether further training is in vain. `n_free` inputs are left beyond the hidden nodes.
 
     Even on noise, the best of N rules does better than one, as its number carries log N bits of
     the row. Rate–distortion theory puts that gain at up to N ** (-2 / `n_free`). Rules that gain
     no more have found no structure.
     """
     size, error, general = history[-1]
-    if size < _FEWEST_JUDGED or len(history) < 2:
-        return True
-    if error >= general * size ** (-2 * _DOUBT / max(n_free, _FEWEST_FREE)):
-        return False
-    return _has_gained(history) or _has_gained(history[:-1])  # one poor figure may be chance
+    chance = size ** (-2 * _DOUBT / max(n_free, _FEWEST_FREE))
+    return _can_judge(history) and error >= general * chance
 
 
-def _has_gained(history: History) -> bool:
+def still_gains(history: History, lost: float) -> bool:
+    """Whether to breed another generation. `lost` is an error beside those in `history`."""
+    # One poor figure may be chance.
+    return not _can_judge(history) or any(_has_gained(h, lost) for h in (history, history[:-1]))
+
+
+def _can_judge(history: History) -> bool:
+    return history[-1][0] >= _FEWEST_JUDGED and len(history) > 1
+
+
+def _has_gained(history: History, lost: float) -> bool:
     size, error, _ = history[-1]
     smaller = [entry for entry in history if entry[0] <= size / _NEARLY_TWICE]
     earlier, before, _ = (smaller or history[:1])[-1]
-    return error <= before * (1 - _WORTHWHILE) ** math.log2(size / earlier)
+    return error + lost <= (before + lost) * (1 - _WORTHWHILE) ** math.log2(size / earlier)
 
 
 def paying(rules: AnyRules, error: Tensor) -> Tensor:

@@ -79,8 +79,12 @@ class Pairs:
 
     def outer(self, left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
         """Each rule's weighted sum of `left`, (B, K, H), times `right`, as in `sum`: (N, H, D)."""
-        right = right.contiguous()
-        return torch.stack([self.sum(right, weights * column) for column in left.unbind(-1)], 1)
+        width, index = left.shape[2], self.row if right.ndim == 2 else self.order
+        ordered = (weights[..., None] * left).flatten(0, 1).index_select(0, self.order).T.flatten()
+        starts = self.starts + len(index) * torch.arange(width, device=index.device)[:, None]
+        table, bags = right.flatten(0, -2).contiguous(), (index.repeat(width), starts.flatten())
+        sums = embedding_bag(bags[0], table, bags[1], mode="sum", per_sample_weights=ordered)
+        return sums.unflatten(0, starts.shape).transpose(0, 1).contiguous()
 
 
 class Batch(NamedTuple):

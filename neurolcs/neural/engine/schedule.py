@@ -15,7 +15,7 @@ from neurolcs.neural.engine import growth, operators
 from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
-from neurolcs.neural.engine.niches import Batch
+from neurolcs.neural.engine.niches import TINY, Batch
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import AnyRules, B, C, RuleKind
 from neurolcs.neural.engine.settings import Context, Settings
@@ -88,6 +88,7 @@ class Schedule:
         pool = rows.batch(self.sample[: self.n_training])
         self.held_out = rows.batch(self.order[-held:] if held else self.sample[:_MOST_HELD_OUT])
         self.pool = Batch(pool.x.nan_to_num(0.0), pool.targets) if rows.has_missing else pool
+        self._lost = rows.scaling.usually_outside  # an error that no rule can lower
         self._seen: Tensor | None = None  # the pool, as conditions see it
         self._graph: tuple[AnyRules, float, Step] | None = None
 
@@ -129,8 +130,9 @@ class Schedule:
                 f"training diverged after {int(context.now):,} rows: check X for wild values"
             )
         stage.patience = review.patience
-        if stage.best is None or review.figure < stage.best * (1 - self.settings.tolerance):
-            stage.best, stage.stale = review.figure, 0
+        figure = review.figure * (1 + self._lost / (float(review.error) + TINY))
+        if stage.best is None or figure < stage.best * (1 - self.settings.tolerance):
+            stage.best, stage.stale = figure, 0
         else:
             stage.stale += review.counts
 
@@ -183,7 +185,10 @@ class Schedule:
             if general > _EXACT * self.rows.n_columns:  # or rules are only there to map the data
                 stage.generations.append([wanted, float(context.held_out_error), float(general)])
                 n_free = self.rows.n_columns - settings.n_components
-                stage.is_growing = growth.still_gains(stage.generations, n_free)
+                if growth.finds_only_noise(stage.generations, n_free):
+                    stage.is_growing, stage.stale = False, settings.patience * stage.patience
+                    return
+                stage.is_growing = growth.still_gains(stage.generations, self._lost)
         stage.stale = 0
 
     def _cover_places(self, learner: AnyLearner, tally: Tally) -> None:

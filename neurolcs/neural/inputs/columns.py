@@ -135,6 +135,11 @@ class Scaling(FieldsOnly):
         """Whether the rules see coordinates along some axes, and not the inputs themselves."""
         return False
 
+    @property
+    def usually_outside(self) -> float:
+        """The mean of `outside` over the fit's rows."""
+        return 0.0
+
     def apply(self, x: Values, *, gaps_are_levels: bool = True) -> Tensor:
         """(B, D) from (B, I), which it may overwrite."""
         assert isinstance(x, Tensor)

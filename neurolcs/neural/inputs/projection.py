@@ -19,7 +19,8 @@ from neurolcs.storage import from_saved, saved_as, to_saved
 MOST_PIXELS = 4096  #: values in an image that the rules see one by one
 _IMAGE_AXES, _SPARSE_AXES = 256, 48  # at least. More keep finer detail, and take longer to find.
 _SAMPLE_CELLS = 2**25  # stored ones, that the axes are found from
-_DOUBT = 4.0  # times the mean column's filled cells, added to each: lower gives rare ones more say
+_KNEE = 0.5  # of a column's usual value, from which more counts by its logarithm
+_DOUBT = 0.5  # times the mean column's filled cells, added to each: lower gives rare ones more say
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Projected(Scaling):
     """Rules see the inputs' coordinates along `axes`. A gap counts as its column's usual value."""
 
     axes: Tensor = saved_as("axes", kw_only=True)  #: (E, D) float32, orthonormal
+    lost: Tensor = saved_as("lost", kw_only=True)  #: 0-d, the usual squared distance from them
 
     @classmethod
     def of(cls, scaling: Scaling, matrix: Matrix, n_hidden: int, seed: int) -> "Projected":
@@ -34,7 +36,8 @@ class Projected(Scaling):
         sample = matrix.spread(max(_IMAGE_AXES, _SAMPLE_CELLS // matrix.n_columns))
         x = torch.cat([scaling.apply(block).float().nan_to_num_(0.0) for block in sample.tensors()])
         parts = {field.name: getattr(scaling, field.name) for field in fields(scaling)}
-        return cls(**parts, axes=_find_axes(x, max(_IMAGE_AXES, 2 * n_hidden), 2, seed))
+        axes = _find_axes(x, max(_IMAGE_AXES, 2 * n_hidden), 2, seed)
+        return cls(**parts, axes=axes, lost=_outside(x, axes.T).mean())
 
     @property
     def n_inputs(self) -> int:
@@ -43,6 +46,10 @@ class Projected(Scaling):
     @property
     def is_projected(self) -> bool:
         return True
+
+    @property
+    def usually_outside(self) -> float:
+        return float(self.lost)
 
     def whole(self, x: Values) -> Values:
         """(B, D) float32: the inputs before they are projected. It may overwrite `x`."""
@@ -55,12 +62,7 @@ class Projected(Scaling):
         return (inputs.float() @ self.axes.to(inputs.device)).to(inputs.dtype)
 
     def outside(self, x: Values) -> Tensor:
-        whole = self.whole(x.clone())
-        if isinstance(whole, Tensor):
-            length = whole.double().square().sum(1)
-        else:
-            length = torch.from_numpy(whole.row_sums(whole.cells.data.astype(float) ** 2))
-        return (length - (whole @ self.table).double().square().sum(1)).clamp_min(0)
+        return _outside(self.whole(x.clone()), self.table)
 
     @cached_property
     def table(self) -> Tensor:
@@ -88,7 +90,7 @@ class SparseScaling(Projected):
         tails, filled = Tails.untouched(n_columns), count / n_rows
         is_full, span = filled > 0.5, _span(rows.with_values(values))
         if mode == "auto":
-            knee = rows.column_sums(np.abs(values)) / count.clip(min=1)
+            knee = _KNEE * rows.column_sums(np.abs(values)) / count.clip(min=1)
             tails.knee[:] = torch.from_numpy(knee)
             values = _compressed(values, knee[places])
         mean, square = (rows.column_sums(values**power) / n_rows for power in (1, 2))
@@ -111,11 +113,12 @@ class SparseScaling(Projected):
             "mode": "sparse" if mode == "auto" else mode,
         }
         unit = torch.from_numpy(np.sqrt(np.where(varies & (variance > 0), variance, 1)))
-        whole = cls(**parts, unit=unit, axes=nothing).whole(rows)
+        whole = cls(**parts, unit=unit, axes=nothing, lost=nothing).whole(rows)
         n_axes = max(_SPARSE_AXES, min(2 * n_hidden, n_hidden + 64))
         axes = _find_axes(whole.normalised(), n_axes, 4, seed)  # or long texts would choose them
-        size = (whole @ axes.T).double().square().mean().sqrt()
-        return cls(**parts, unit=unit * size.clamp_min(1e-6), axes=axes)
+        size = (whole @ axes.T).double().square().mean().sqrt().clamp_min(1e-6)
+        lost = _outside(whole, axes.T).mean() / size**2
+        return cls(**parts, unit=unit * size, axes=axes, lost=lost)
 
     @cached_property
     def numbers(self) -> Tensor:
@@ -159,6 +162,14 @@ _KINDS: dict[str, type[Scaling]] = {
 def _find_axes(x: Values, count: int, passes: int, seed: int) -> Tensor:
     draws = Draws(seed, torch.device("cpu"))
     return principal_axes(x, min(count, x.shape[1]), draws, passes, spare=8).contiguous()
+
+
+def _outside(x: Values, table: Tensor) -> Tensor:
+    if isinstance(x, Tensor):
+        length = torch.linalg.vector_norm(x, dim=1).double().square()
+    else:
+        length = torch.from_numpy(x.row_sums(x.cells.data.astype(float) ** 2))
+    return (length - (x @ table).double().square().sum(1)).clamp_min(0)
 
 
 def _compressed(values: Any, knee: Any) -> Any:
