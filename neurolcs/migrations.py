@@ -198,7 +198,7 @@ def _from_3_to_4(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
     if kind == "YCSAE":
         streams = (state["labels"] and state["labels"]["guides"]) or []
         if state["algorithm"] == "default":
-            state["core"]["whitens"] = False
+            state["core"]["leans_on_pca"] = False
     for owner in [state, *(stream[name] for stream in streams for name in ("fitted", "recent"))]:
         if owner and "scale_mode" in owner:
             owner["scale_kind"] = "columns"

@@ -19,7 +19,7 @@ from sklearn.base import clone
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, train_test_split
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -108,7 +108,22 @@ def with_labels(tuned: dict[str, Pipeline], name: str, task: Task, seed: int) ->
         accuracy = 100 * learner.score(test, task.y_test)
         figures = {"points": task.points(learner, test), "accuracy": accuracy, "s": seconds}
         record |= named(method, figures)
-    yield record
+    yield record | on_logistic_scores(tuned[name], task)
+
+
+def on_logistic_scores(logistic: Pipeline, task: Task) -> Record:
+    """What the learners get from logistic regression's own scores, held out as YCSAE's are."""
+    folds = KFold(4, shuffle=True, random_state=0)
+    train = cross_val_predict(
+        logistic, task.train, task.y_train, cv=folds, method="decision_function"
+    )
+    test = clone(logistic).fit(task.train, task.y_train).decision_function(task.test)
+    train, test, record = train.reshape(len(train), -1), test.reshape(len(test), -1), {}
+    for title, learner in list(zip(LEARNERS, task.learners(), strict=True))[1:]:
+        accuracy = 100 * learner.fit(train, task.y_train).score(test, task.y_test)
+        figures = {"points": task.points(learner, test), "accuracy": accuracy}
+        record |= named(f"{title} on its scores", figures)
+    return record
 
 
 def topic_counts(n_rows: int) -> tuple[sparse.csr_matrix, np.ndarray]:

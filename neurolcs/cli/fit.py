@@ -27,7 +27,7 @@ def fit(
         float | None, Option(help="Evolve the shortest codes that lose this share of variance.")
     ] = None,
     image_shape: Annotated[
-        str | None, Option(metavar="HxW", help="Rows are images, such as 28x28 or 32x32x3.")
+        str | None, Option(metavar="HxW", help="Rows are images or signals: 28x28, 32x32x3, 1x500.")
     ] = None,
     steps: Annotated[int | None, Option(min=1, help="The most rows to learn from.")] = None,
     evolve: Annotated[bool, Option(help="Whether the GA runs.")] = True,
@@ -47,11 +47,12 @@ def fit(
     started, folder = time.perf_counter(), run_folder(out, data.name.split(".")[0] or "fit", resume)
     if image_shape is not None and not re.fullmatch(r"\d+([x,]\d+){1,2}", image_shape):
         raise ValueError(f"--image-shape must look like 28x28 or 32x32x3; got {image_shape!r}")
+    earlier = None
     if resume:
         from neurolcs.runs.folder import settings_to_resume
         from neurolcs.runs.reduction import predates_kinds
 
-        if predates_kinds(settings_to_resume(folder, overwrite)):
+        if predates_kinds(earlier := settings_to_resume(folder, overwrite)):
             options["numbers_only"] = True
     table = read_table(data, label=label, ignore=ignore or (), options=ReadOptions(**options))
 
@@ -62,6 +63,8 @@ def fit(
     from neurolcs.runs.verdict import JUST_PCA, is_just_pca, spelled_scores
 
     shape = tuple(map(int, re.split("[x,]", image_shape))) if image_shape else table.image_shape
+    if earlier and not image_shape and earlier.get("image_shape") is None:
+        shape = None  # the run began when colour images were taken for plain rows
     given: dict[str, Any] = {"n_components": components, "n_rules": rules}
     model = (YCSAE.paper if paper else YCSAE)(
         **{name: value for name, value in given.items() if value is not None},

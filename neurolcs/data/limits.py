@@ -8,6 +8,7 @@ from neurolcs.memory import free_host_memory, require_memory
 MAX_TEXT_BYTES = 4 * 10**9
 MAX_WORKBOOK_BYTES = 2 * 10**9
 MAX_COLUMNS = 200_000
+MAX_CHANNELS = 7  #: of an image. More could not be told from a side.
 LARGE_BYTES = 2**28
 _ALWAYS_SMALL = 2**20  # which spares a call on a few rows from asking how much memory is free
 _BYTES_PER_CELL = 24  # as the file's library holds it, as a parsed column, and in the matrix

@@ -32,7 +32,7 @@ class Table:
     labels : (n,) array or None
         Numbers if every label is one (NaN where missing), or else strings ("" where empty).
     image_shape
-        (h, w) if each row is a flattened image.
+        (h, w), with any channels, if each row is a flattened image.
     columns
         Every column in the source's order, used or not. By default the features are numbers.
     notes
@@ -45,7 +45,7 @@ class Table:
     feature_names: list[str]
     aside: pd.DataFrame
     labels: NDArray[Any] | None = None
-    image_shape: tuple[int, int] | None = None
+    image_shape: tuple[int, ...] | None = None
     columns: list[Column] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     n_missing: int = 0

@@ -120,7 +120,8 @@ class Reducer(System, Protocol):
     def realigned(self, rows: Rows) -> Self:
         """The same rules with an embedding that is laid out on `rows`. This one doesn't change."""
 
-    def niche_code(self, x: Tensor) -> NicheCode: ...
+    def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
+        """`is_clear` says that a layout has shown the niches to be real structure."""
 
     def code_units(self) -> Tensor:
         """(N, H) or (N, 1): the length that counts as 1 for each node in the niche code."""

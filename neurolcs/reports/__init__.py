@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from neurolcs.reports.curves import plot_curves, plot_rule_statistic
 from neurolcs.reports.embedding import plot_embedding, plot_pictures
+from neurolcs.reports.patches import plot_patches
 from neurolcs.reports.reconstruction import plot_errors
 from neurolcs.reports.rules import plot_rules
 
@@ -15,6 +16,7 @@ __all__ = [
     "plot_embedding",
     "plot_errors",
     "plot_maze",
+    "plot_patches",
     "plot_pictures",
     "plot_rule_statistic",
     "plot_rules",

@@ -72,7 +72,7 @@ def coverage_of_rows(
         if column.levels
     }
     pictures = {}
-    if model.image_shape:
+    if model.image_shape_:
         niches = [rows[group] for group in groups[1:]]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # an empty column
             pictures = {
@@ -114,7 +114,7 @@ def coverage_of_rules(model: "YCSAE", count: int) -> Coverage:
             level_shares[j] = table.index_copy(
                 1, levels.place[own].long(), estimates[:, own]
             ).numpy()
-    pictures = {"Centre": ranges[1, 1:].copy()} if model.image_shape else {}
+    pictures = {"Centre": ranges[1, 1:].copy()} if model.image_shape_ else {}
     return _coverage(model, rules, shares, ranges, contrast, level_shares, pictures)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -14,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from neurolcs.data.names import counted
 from neurolcs.data.wording import plain
 from neurolcs.estimators.neural.assessment import is_measurement
+from neurolcs.neural.inputs.images import ImageShape
 from neurolcs.reports.page import LITERAL
 
 MOST_NAMED, _MOST_CYCLED = 20, 12
@@ -149,9 +151,12 @@ def plot_pictures(
     stack = np.stack(list(strips.values())).astype(float)
     low, high = np.fmin.reduce(stack[0], axis=None), np.fmax.reduce(stack[0], axis=None)
     stack = np.clip((stack - low) / ((high - low) or 1), 0, 1)
-    pictures = stack.reshape(*stack.shape[:2], shape[0], shape[1], -1).swapaxes(1, 2)
+    if not (image := shape if isinstance(shape, ImageShape) else ImageShape.parse(shape)):
+        raise ValueError("shape must be (height, width), with any channels first or last")
+    pictures = image.pictures(torch.from_numpy(stack)).unflatten(0, stack.shape[:2]).numpy()
+    pictures = pictures.swapaxes(1, 2)
     pictures = np.pad(pictures, [(0, 0), (1, 1), (0, 0), (1, 1), (0, 0)])
-    height, width = shape[0] + 2, shape[1] + 2
+    height, width = image.height + 2, image.width + 2
     sheet = pictures.reshape(len(strips) * height, -1, pictures.shape[-1])
     shades = colormaps["gray_r"].with_extremes(bad=_MISSING)
     if sheet.shape[-1] > 1:

@@ -30,17 +30,17 @@ def errors_section(model: "YCSAE", seen: Reconstruction) -> Section:
             row["other columns"] = [f"{plain(n)}: {plain(cells[n].iloc[0])}" for n in aside[:3]]
         row |= {"rule": str(seen.winners[index]), "error": number(errors["YCSAE"][index])}
         row["PCA's error"] = number(errors["PCA"][index])
-        if not model.image_shape:
+        if not model.image_shape_:
             row["furthest off"] = _misses(seen, index, spread)
         rows.append(row)
     pictures = [
         Picture("The errors of all the rows", partial(plot_errors, errors=errors), HALF, 2.4)
     ]
-    if model.image_shape and rows:
+    if model.image_shape_ and rows:
         strips = {name: part[worst] for name, part in {"Row": seen.rows, **seen.outputs}.items()}
         titles = [str(row["row"]) for row in rows]
-        plot = partial(plot_pictures, strips=strips, shape=model.image_shape, titles=titles)
-        height = strips_height(model.image_shape, len(strips))
+        plot = partial(plot_pictures, strips=strips, shape=model.image_shape_, titles=titles)
+        height = strips_height(model.image_shape_, len(strips))
         pictures.insert(0, Picture("Each row above its reconstructions", plot, WHOLE, height))
     text = (
         f"The worst reconstructed of {counted(len(seen.rows), 'row')}, counting from the first "

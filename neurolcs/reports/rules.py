@@ -41,13 +41,15 @@ def plot_rules(axes: Axes, model: "YCSAE", X: Any = None, *, count: int = MAIN_R
     else:
         winners = model.encode(X)[0]
         coverage = coverage_of_rows(model, _numeric_forms(model, X), winners, count)
-    plot_coverage(axes, coverage, model.image_shape)
+    plot_coverage(axes, coverage, model.image_shape_)
 
 
 def _numeric_forms(model: "YCSAE", X: Any) -> Floats:
     """The features of rows that the model has accepted, so their columns are in its order."""
     if not isinstance(X, Table):
-        frame = as_pandas(X) if is_frame(X) else pd.DataFrame(X.toarray() if issparse(X) else X)
+        X = X.toarray() if issparse(X) else X
+        X = np.reshape(X, (len(X), -1)) if np.ndim(X) > 2 else X
+        frame = as_pandas(X) if is_frame(X) else pd.DataFrame(X)
         columns = model.columns_ if frame.shape[1] == len(model.columns_) else used(model.columns_)
         if not {column.name for column in used(columns)} <= set(map(str, frame.columns)):
             frame = frame.set_axis([column.name for column in columns], axis=1)

@@ -43,7 +43,7 @@ def rules_section(model: "YCSAE", seen: Reconstruction | None) -> Section:
             row |= {"rows": f"{own.sum():,}", "error": number(seen.mean_error("YCSAE", own))}
             if seen.sample.table.labels is not None:
                 row["label"] = _usual_label(known_labels(seen.sample.table.labels), own)
-        if not model.image_shape:
+        if not model.image_shape_:
             row["what sets it apart"] = _traits(coverage, place + 1)
         rows.append(row)
     text = (
@@ -55,9 +55,9 @@ def rules_section(model: "YCSAE", seen: Reconstruction | None) -> Section:
         text += "The general rule matches every row, and wins those that no other fits as well. "
     if seen is None:
         text += "Without the table, shares and ranges are the rules' own rough estimates. "
-    if model.image_shape:
+    if model.image_shape_:
         caption = "A column for each rule" + _ENDS * (model.niche_models_ is not None)
-        height = strips_height(model.image_shape, len(coverage.pictures))
+        height = strips_height(model.image_shape_, len(coverage.pictures))
     else:
         if seen is not None:
             text += "A range holds the middle 80% of a rule's rows, in the table's units."
@@ -69,7 +69,7 @@ def rules_section(model: "YCSAE", seen: Reconstruction | None) -> Section:
         if len(coverage.features) > MOST_COLUMNS:
             caption += f". These {MOST_COLUMNS} columns differ most among the rules"
         height = 0.6 + (0.38 if has_levels else 0.3) * min(len(coverage.features), MOST_COLUMNS)
-    plot = partial(plot_coverage, coverage=coverage, image_shape=model.image_shape)
+    plot = partial(plot_coverage, coverage=coverage, image_shape=model.image_shape_)
     width = WHOLE * (len(rows) + 4) / (MAIN_RULES + 4)
     return Section("Main rules", text, [Picture(caption, plot, width, height)], Listing(rows))
 

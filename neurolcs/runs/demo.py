@@ -41,7 +41,7 @@ def run_demo(
         table, model, folder, source, resume=resume, overwrite=overwrite, on_progress=on_progress
     )[0]
     with replacing(folder / DATA_FILE) as partial:
-        np.savez_compressed(partial, X=train, y=y_train)
+        np.savez_compressed(partial, X=train.reshape(-1, 8, 8), y=y_train)
 
     wider = PCA(min(model.n_components + 1, 64)).fit(train)  # one more, for the rule's index
     outputs = {
@@ -54,5 +54,5 @@ def run_demo(
     for name, reducer in reducers.items():
         classifier = KNeighborsClassifier(5).fit(reducer.transform(train), y_train)
         figures[name] = np.mean((outputs[name] - test) ** 2), classifier.score(points[name], y_test)
-    draw_comparison(test, y_test, points, outputs, figures, (8, 8), folder / PICTURE_FILE)
+    draw_comparison(model, test, y_test, points, outputs, figures, folder / PICTURE_FILE)
     return model, figures

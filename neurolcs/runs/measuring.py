@@ -15,7 +15,8 @@ from neurolcs.data.table import Table
 from neurolcs.estimators.neural.assessment import CodeScores
 from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
+from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.neural.inputs.rows import row_hashes
 
 Floats = NDArray[np.floating[Any]]
@@ -53,7 +54,10 @@ def rival_of(model: YCSAE, inputs: Floats) -> Pca:
 
 def inputs_of(scaling: Scaling, table: Table, places: Any = slice(None)) -> Floats:
     """(n, D): some rows of `table`, dense and scaled, with NaN for gaps."""
-    return scaling.apply(torch.from_numpy(Matrix(table.values).read(places))).numpy()
+    matrix = (SparseMatrix if isinstance(scaling, SparseScaling) else Matrix)(table.values)
+    places = np.arange(matrix.n_rows)[places]
+    parts = (places[part] for part in spool.blocks(len(places), matrix.row_size))
+    return gather((scaling.apply(matrix.values(part)).numpy() for part in parts), len(places))
 
 
 def measure_errors(model: YCSAE, table: Table) -> dict[str, Any]:
@@ -82,10 +86,11 @@ def measure_errors(model: YCSAE, table: Table) -> dict[str, Any]:
         error = model.validation_error_
     else:
         outputs = model.decode_values(*model.encode(table.rows(tested)), scaled=True)
-        error = mean_error(outputs, inputs_of(scaling, table, tested))
+        error = scaling.per_input(mean_error(outputs, inputs_of(scaling, table, tested)))
+    pca_error = sum(mean_error(pca.reconstruct(x), x) for x in blocks(tested))
     return {
         "error": error,
-        "pca_error": sum(mean_error(pca.reconstruct(x), x) for x in blocks(tested)),
+        "pca_error": scaling.per_input(pca_error),
         "pca_components": len(pca.axes),
         "measured_on": HELD_OUT if len(held_out) else TRAINING,
     }

@@ -23,7 +23,9 @@ def reconstruct(model: YCSAE, sample: Sample) -> Reconstruction:
         "YCSAE": model.decode_values(winners, code, scaled=True),
         "PCA": pca.reconstruct(inputs),
     }
-    squares = {name: np.nan_to_num(part - inputs) ** 2 for name, part in scaled.items()}
+    inputs = scaling.unprojected(torch.tensor(rows)).numpy()
+    lifted = {name: scaling.lift(torch.from_numpy(part)).numpy() for name, part in scaled.items()}
+    squares = {name: np.nan_to_num(part - inputs) ** 2 for name, part in lifted.items()}
     n_observed = (~np.isnan(inputs)).sum(1)
     n_observed = np.where(np.isnan(rows).all(1) | (n_observed == 0), np.nan, n_observed)
     misses = torch.zeros(rows.shape, dtype=torch.float64)  # a category has an input for each level

@@ -17,6 +17,7 @@ from neurolcs.reports.embedding_section import embedding_section
 from neurolcs.reports.errors_section import errors_section
 from neurolcs.reports.label_rules_section import label_rules_section
 from neurolcs.reports.page import SIGNATURE, Page
+from neurolcs.reports.patches import patches_section
 from neurolcs.reports.reconstruction import Reconstruction
 from neurolcs.reports.rules_section import rules_section
 from neurolcs.runs.applying import options_for
@@ -125,6 +126,7 @@ def _add_autoencoder(
     if not saved.finished and seen is not None and is_just_pca(model):
         page.notes.append("The embedding is PCA's until the fit ends and lays it out.")
     page.sections += [embedding_section(model, seen)] if seen is not None else []
+    page.sections += [] if model.patches_ is None else [patches_section(model)]
     for target in range(model.n_targets_):
         title = f"Rules for target {target}" if model.n_targets_ > 1 else "Rules for the label"
         with suppress(ValueError):  # it had no labels

@@ -13,6 +13,7 @@ from neurolcs.data import limits
 from neurolcs.data.names import shown
 from neurolcs.data.tables import ReadOptions, Table
 from neurolcs.estimators.neural.ycsae import YCSAE
+from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.reports.reconstruction import Sample
 from neurolcs.runs.applying import read_for
 from neurolcs.runs.measuring import FEWEST_ROWS, inputs_of
@@ -65,7 +66,8 @@ def read_sample(
 
 def _choose_rows(model: YCSAE, n_rows: int) -> NDArray[np.int64]:
     cells = _SLOW_CELLS if model.niche_models_ is None else _CELLS
-    count = min(n_rows, MOST_ROWS, max(FEWEST_ROWS, cells // model.scaling_.n_inputs))
+    width = max(model.scaling_.n_inputs, model.n_features_in_ // 2)
+    count = min(n_rows, MOST_ROWS, max(FEWEST_ROWS, cells // width))
     return np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
 
 
@@ -89,6 +91,8 @@ def _sample_in_place(model: YCSAE, path: Path, read: Callable[[Path], Table]) ->
 
 def _is_off_scale(model: YCSAE, table: Table) -> bool:
     """Whether `table` can't be a sample of the table that fixed the model's scale."""
+    if isinstance(model.scaling_, SparseScaling):  # which is not centred
+        return False
     scaled = np.nan_to_num(inputs_of(model.scaling_, table))
     if model.scale_mode_ == "range":
         return bool(np.abs(scaled - 0.5).max() > 0.501)

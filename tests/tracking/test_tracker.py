@@ -27,7 +27,7 @@ def test_a_fit_logs_every_kind_of_entry(tmp_path):
         "speed/rows_per_second",
     }
     assert "population/error" in log.PluginTagToContent("histograms")
-    assert list(log.PluginTagToContent("images")) == ["reconstructions"]
+    assert list(log.PluginTagToContent("images")) == ["reconstructions", "patches"]
     assert (
         b'"n_components": 3' in log.Tensors("settings/text_summary")[0].tensor_proto.string_val[0]
     )

@@ -39,7 +39,7 @@ class Matrix:
     others: dict[str, NDArray[Any] | Cells] = field(default_factory=dict)
     label: str | None = None
     notes: list[str] = field(default_factory=list)
-    image_shape: tuple[int, int] | None = None
+    image_shape: tuple[int, ...] | None = None
     first_index: int | None = None
     titles: list[str] | None = None
 
@@ -84,8 +84,10 @@ def as_csr(sparse: Any) -> scipy.sparse.csr_matrix:
     return matrix
 
 
-def _image_shape(array: NDArray[Any]) -> tuple[int, int] | None:
-    return (array.shape[1], array.shape[2]) if array.ndim == 3 else None
+def _image_shape(array: NDArray[Any]) -> tuple[int, ...] | None:
+    """That of grey images, or of images with a few channels first or last."""
+    has_channels = array.ndim == 4 and min(array.shape[1], array.shape[3]) <= limits.MAX_CHANNELS
+    return array.shape[1:] if array.ndim == 3 or has_channels else None
 
 
 def _read_archive(

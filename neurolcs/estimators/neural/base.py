@@ -101,9 +101,7 @@ class NeuralModel(TableModel, Generic[S]):
     def validation_error_(self) -> float:
         if (error := self._system.held_out_error) is None:
             raise AttributeError("the paper's mode holds no rows out, so has no validation_error_")
-        if (scaling := self._scaling).is_projected:
-            return (error * scaling.n_inputs + scaling.usually_outside) / len(scaling.owners)
-        return error
+        return self._scaling.per_input(error)
 
     @property
     def rules_(self) -> dict[str, Tensor]:

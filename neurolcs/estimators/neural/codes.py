@@ -39,12 +39,14 @@ def check_rules(rule: Any, n_rows: int, n_rules: int) -> NDArray[np.int64]:
     return array.astype(np.int64)
 
 
-def niche_matrix(system: Reducer, batches: Iterable[Tensor]) -> sparse.csr_matrix:
+def niche_matrix(
+    system: Reducer, batches: Iterable[Tensor], *, is_clear: bool
+) -> sparse.csr_matrix:
     """(n, N(H + 1)): for each rule that shares a row, (code, 1) times the root of its share."""
     n_hidden, units = system.settings.n_components, system.code_units()
     blocks = []
     for x in batches:
-        found = system.niche_code(x)
+        found = system.niche_code(x, is_clear=is_clear)
         code = found.code / units[found.rule]
         wide = NicheCode(
             found.rule, pad(code, (0, n_hidden - code.shape[2])), _GAIN * found.share.sqrt()
@@ -64,7 +66,7 @@ def strongest_rule(system: Reducer, matrix: Any) -> tuple[NDArray[np.int64], NDA
     width, units = system.settings.n_components + 1, system.code_units().cpu().numpy()
     matrix = sparse.csr_array(check_codes("X", matrix, len(units) * width, accept_sparse="csr"))
     preference = np.ones(len(units))
-    preference[: system.n_general] = 1e-3  # a general rule has a whole share of every row
+    preference[: system.n_general] = 1e-4  # a general rule has a whole share of every row
     rule = (matrix[:, width - 1 :: width] * preference).tocsr().argmax(axis=1)
     columns = rule[:, None] * width + np.arange(width)
     block = matrix[np.arange(len(rule)).repeat(width), columns.ravel()].reshape(-1, width)

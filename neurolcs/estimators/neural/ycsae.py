@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from neurolcs.data.frames import Kinds
+from neurolcs.data.limits import MAX_CHANNELS
 from neurolcs.data.names import counted
 from neurolcs.estimators.base import LogDir, RandomState
 from neurolcs.estimators.checks import check_choice, check_number
@@ -32,7 +33,7 @@ from neurolcs.neural.embedding.wide_layout import NARROW
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.images import MOST_CHANNELS, ImageShape
+from neurolcs.neural.inputs.images import ImageShape
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
 from neurolcs.neural.inputs.projection import MOST_PIXELS, Projected, SparseScaling
 from neurolcs.neural.inputs.rows import Rows
@@ -232,7 +233,8 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
             return self._embedder.embed(matrix)
         if self._parts.detectors:
             return self._embedder.matches(matrix)
-        return codes.niche_matrix(self._system, self._batches(matrix))
+        is_clear = self.layout_ in ("neighbours", "wide")
+        return codes.niche_matrix(self._system, self._batches(matrix), is_clear=is_clear)
 
     def inverse_transform(self, X: Any) -> Any:
         """(n, I) rows from what `transform` gave: a DataFrame if they have categories or dates."""
@@ -378,7 +380,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
                 check_number("each side of image_shape", side, 1, integer=True)
             if not (shape := ImageShape.parse(sides)) or shape.size != n_features:
                 raise ValueError(
-                    f"image_shape must be (height, width), or have up to {MOST_CHANNELS} channels "
+                    f"image_shape must be (height, width), or have up to {MAX_CHANNELS} channels "
                     f"first or last, with {n_features:,} values in all; got {self.image_shape!r}"
                 )
         return super().check_parameters(n_features)

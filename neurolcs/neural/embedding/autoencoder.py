@@ -31,6 +31,9 @@ from neurolcs.storage import from_saved, to_saved
 
 _WATCHED_ROWS = 256  # drift is judged on about this many recent rows
 _DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value, and over the live
+# The share of a row that specialised rules get in the niche code, unless they are clearly structure.
+# A regularised model then starts from PCA, and needs more evidence to use them.
+_DOUBTED = 1 / 64
 _FAINTEST = 1e-9  # of the variance: an axis with less holds only rounding
 _GROWTH = 1.5  # of a young stream's rows between layouts: less is fresher, and slower
 
@@ -56,7 +59,7 @@ class Autoencoder(Engine[Region, Decoder]):
         #: A young stream's rows, and how many the layout was made from.
         self.kept: list[Tensor] | None = None
         self.n_laid_out = 0
-        self.whitens = True  #: False for a model of an earlier format, whose niche code must stay
+        self.leans_on_pca = True  #: in the niche code. That of an earlier format stays as it was.
 
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
@@ -98,15 +101,18 @@ class Autoencoder(Engine[Region, Decoder]):
     def invert(self, z: Tensor) -> Tensor:
         return self.embedding.invert(self.matcher(z.dtype, self.aligned), z)
 
-    def niche_code(self, x: Tensor) -> NicheCode:
-        return NicheCode.of(self.matcher(x.dtype), self.complete(x))
+    def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
+        code = NicheCode.of(self.matcher(x.dtype), self.complete(x))
+        if self.leans_on_pca and not is_clear:
+            code.share[:, :-1] *= _DOUBTED
+        return code
 
     def code_units(self) -> Tensor:
         """A niche's radius. The general rule's axes are whitened, so that a regularised model reads
         the faint ones too, as it would from standardised PCA."""
         region = self.rules.condition
         units = region.radius(self.rules)[:, None].repeat(1, region.spread.shape[1])
-        if self.whitens:
+        if self.leans_on_pca:
             spread = region.spread[GENERAL]
             units[GENERAL] = (spread + _FAINTEST * spread.sum() + TINY).sqrt()
         return units
@@ -148,7 +154,7 @@ class Autoencoder(Engine[Region, Decoder]):
         tensors |= to_saved(self.aligned, "aligned") if self.aligned else {}
         tensors |= {"kept": torch.cat(self.kept)} if self.kept else {}
         state |= {"recent": self.recent, "layout": self.layout, "n_laid_out": self.n_laid_out}
-        state |= {"whitens": self.whitens}
+        state |= {"leans_on_pca": self.leans_on_pca}
         return state, tensors | to_saved(self.embedding, "embedding")
 
     @classmethod
@@ -162,7 +168,7 @@ class Autoencoder(Engine[Region, Decoder]):
             system.aligned = Rules.restore_conditions(Region, tensors, "aligned")
         system.recent = list(state["recent"])
         system.kept = [tensors["kept"]] if "kept" in tensors else None
-        system.n_laid_out, system.whitens = state["n_laid_out"], state["whitens"]
+        system.n_laid_out, system.leans_on_pca = state["n_laid_out"], state["leans_on_pca"]
         return system
 
     def _decoding(self, dtype: torch.dtype) -> Decoding:

@@ -165,6 +165,14 @@ class Scaling(FieldsOnly):
         self.levels.undo(inputs[:, len(self.numbers) :], x)
         return x
 
+    def unprojected(self, x: Tensor) -> Tensor:
+        """As `apply`, with one column for each of the `owners`."""
+        return self.apply(x)
+
+    def per_input(self, error: float) -> float:
+        """A mean squared `error` in what the rules see, as one in those columns."""
+        return error
+
     def lift(self, inputs: Tensor) -> Tensor:
         """What the rules give, with one column for each of the `owners`."""
         return inputs

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
+from neurolcs.data.limits import MAX_CHANNELS
+
 SMALLEST_SIDE = 8  #: the longer side must have this many pixels for patches to tell anything
-MOST_CHANNELS = SMALLEST_SIDE - 1  #: so that channels are never taken for a side
 
 
 class ImageShape(NamedTuple):
@@ -19,9 +20,9 @@ class ImageShape(NamedTuple):
     @classmethod
     def parse(cls, sides: Sequence[int]) -> "ImageShape | None":
         """From (h, w), (h, w, c) or torch's (c, h, w). None if `sides` are none of those."""
-        if len(sides) == 2 or (len(sides) == 3 and sides[2] <= MOST_CHANNELS):
+        if len(sides) == 2 or (len(sides) == 3 and sides[2] <= MAX_CHANNELS):
             return cls(*map(int, sides))  # type: ignore[arg-type]
-        if len(sides) == 3 and sides[0] <= MOST_CHANNELS:
+        if len(sides) == 3 and sides[0] <= MAX_CHANNELS:
             return cls(int(sides[1]), int(sides[2]), int(sides[0]), channels_first=True)
         return None
 

@@ -137,11 +137,6 @@ class SparseMatrix(Matrix):
             1 + self.data.nnz // max(self.n_rows, 1) if issparse(self.data) else int(self.n_columns)
         )
 
-    def sample_cells(self, count: int) -> SparseRows:
-        """Rows from all over the table that store about `count` cells."""
-        usual = 1 + self.spread(_JUDGED_ROWS).values(slice(None)).cells.nnz // _JUDGED_ROWS
-        return SparseRows(self.spread(max(_JUDGED_ROWS, count // usual)).compact())
-
     def tensors(self, most: int = _BLOCK_ROWS, *, allow_missing: bool = True) -> Iterator[Any]:
         size = max(1, min(8 * BLOCK_CELLS // max(self.row_size, 1), most))
         for start in range(0, self.n_rows, size):

@@ -1,5 +1,6 @@
 """Scalings that end in a few hundred axes, for rows too wide to show the rules as they are."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -12,13 +13,13 @@ from torch import Tensor
 from neurolcs.neural.conditions.subspaces import principal_axes
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.inputs.columns import REACH, Levels, Scaling, Tails
-from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
-from neurolcs.neural.inputs.sparse import SparseRows, Values, as_csr
+from neurolcs.neural.inputs.matrix import Floats, Matrix, SparseMatrix
+from neurolcs.neural.inputs.sparse import SparseRows, Values, as_csr, stacked
 from neurolcs.storage import from_saved, saved_as, to_saved
 
 MOST_PIXELS = 4096  #: values in an image that the rules see one by one
 _IMAGE_AXES, _SPARSE_AXES = 256, 48  # at least. More keep finer detail, and take longer to find.
-_SAMPLE_CELLS = 2**25  # stored ones, that the axes are found from
+_SAMPLE_PIXELS, _SAMPLE_CELLS, _FEWEST_ROWS = 2**25, 2**23, 512  # that the axes are found from
 _KNEE = 0.5  # of a column's usual value, from which more counts by its logarithm
 _DOUBT = 0.5  # times the mean column's filled cells, added to each: lower gives rare ones more say
 
@@ -33,7 +34,7 @@ class Projected(Scaling):
     @classmethod
     def of(cls, scaling: Scaling, matrix: Matrix, n_hidden: int, seed: int) -> "Projected":
         """The principal axes of large images."""
-        sample = matrix.spread(max(_IMAGE_AXES, _SAMPLE_CELLS // matrix.n_columns))
+        sample = matrix.spread(max(_FEWEST_ROWS, _SAMPLE_PIXELS // matrix.n_columns))
         x = torch.cat([scaling.apply(block).float().nan_to_num_(0.0) for block in sample.tensors()])
         parts = {field.name: getattr(scaling, field.name) for field in fields(scaling)}
         axes = _find_axes(x, max(_IMAGE_AXES, 2 * n_hidden), 2, seed)
@@ -47,6 +48,9 @@ class Projected(Scaling):
     def is_projected(self) -> bool:
         return True
 
+    def per_input(self, error: float) -> float:
+        return (error * self.n_inputs + self.usually_outside) / len(self.owners)
+
     @property
     def usually_outside(self) -> float:
         return float(self.lost)
@@ -57,6 +61,12 @@ class Projected(Scaling):
 
     def apply(self, x: Values, *, gaps_are_levels: bool = True) -> Tensor:
         return (self.whole(x) @ self.table).double()
+
+    def unprojected(self, x: Tensor) -> Tensor:
+        whole = self.whole(x)
+        return (
+            whole if isinstance(whole, Tensor) else torch.tensor(whole.cells.toarray())
+        ).double()
 
     def lift(self, inputs: Tensor) -> Tensor:
         return (inputs.float() @ self.axes.to(inputs.device)).to(inputs.dtype)
@@ -84,18 +94,13 @@ class SparseScaling(Projected):
         but with more cells added to each. Without them this would be standardising, which lets the
         rarest words drown the rest.
         """
-        rows = matrix.sample_cells(_SAMPLE_CELLS)
-        (n_rows, n_columns), places = rows.shape, rows.cells.indices
-        values, count = np.nan_to_num(rows.cells.data), rows.column_sums()
-        tails, filled = Tails.untouched(n_columns), count / n_rows
-        is_full, span = filled > 0.5, _span(rows.with_values(values))
+        tails, n_rows = Tails.untouched(matrix.n_columns), matrix.n_rows
+        count, size, span = _extent(matrix)
         if mode == "auto":
-            knee = _KNEE * rows.column_sums(np.abs(values)) / count.clip(min=1)
-            tails.knee[:] = torch.from_numpy(knee)
-            values = _compressed(values, knee[places])
-        mean, square = (rows.column_sums(values**power) / n_rows for power in (1, 2))
-        offset, varies = np.where(is_full, mean, 0), span[1] > span[0]
-        variance = rows.column_sums((values - mean[places]) ** 2) / n_rows + (1 - filled) * mean**2
+            tails.knee[:] = torch.from_numpy(_KNEE * size / count.clip(min=1))
+        filled, (mean, square) = count / n_rows, _sums(matrix, tails.knee.numpy()) / n_rows
+        offset, varies = np.where(filled > 0.5, mean, 0), span[1] > span[0]
+        variance = (square - mean**2).clip(min=1e-14 * square)
         if mode == "auto":
             usual = square / filled.clip(min=1e-30)
             variance += _DOUBT * usual * (1 - filled) * filled[varies].sum() / max(varies.sum(), 1)
@@ -113,7 +118,9 @@ class SparseScaling(Projected):
             "mode": "sparse" if mode == "auto" else mode,
         }
         unit = torch.from_numpy(np.sqrt(np.where(varies & (variance > 0), variance, 1)))
-        whole = cls(**parts, unit=unit, axes=nothing, lost=nothing).whole(rows)
+        plain = cls(**parts, unit=unit, axes=nothing, lost=nothing)
+        sample = matrix.spread(max(_FEWEST_ROWS, int(_SAMPLE_CELLS * n_rows / (1 + count.sum()))))
+        whole = SparseRows(stacked([plain.whole(block).cells for block in sample.tensors()]))
         n_axes = max(_SPARSE_AXES, min(2 * n_hidden, n_hidden + 64))
         axes = _find_axes(whole.normalised(), n_axes, 4, seed)  # or long texts would choose them
         size = (whole @ axes.T).double().square().mean().sqrt().clamp_min(1e-6)
@@ -177,6 +184,30 @@ def _compressed(values: Any, knee: Any) -> Any:
     return np.where(knee > 0, knee * np.arcsinh(values / np.where(knee > 0, knee, 1)), values)
 
 
-def _span(rows: SparseRows) -> Any:
-    cells = rows.cells.tocsc()
-    return np.stack([end.toarray().ravel() for end in (cells.min(axis=0), cells.max(axis=0))])
+def _filled(matrix: SparseMatrix) -> Iterator[tuple[SparseRows, Floats]]:
+    """Blocks of rows less their gaps, with their cells' values."""
+    for block in matrix.tensors():
+        np.nan_to_num(block.cells.data, copy=False)
+        block.cells.eliminate_zeros()
+        yield block, block.cells.data
+
+
+def _extent(matrix: SparseMatrix) -> tuple[Floats, Floats, Floats]:
+    """Each column's filled cells, the sum of their sizes, and (2, I) its range."""
+    count, size = np.zeros((2, matrix.n_columns))
+    span = np.outer([np.inf, -np.inf], np.ones(matrix.n_columns))
+    for block, values in _filled(matrix):
+        count, size = count + block.column_sums(), size + block.column_sums(np.abs(values))
+        np.minimum.at(span[0], block.cells.indices, values)
+        np.maximum.at(span[1], block.cells.indices, values)
+    with_zero = span[0].clip(max=0), span[1].clip(min=0)
+    return count, size, np.where(count < matrix.n_rows, with_zero, span)
+
+
+def _sums(matrix: SparseMatrix, knee: Floats) -> Floats:
+    """(2, I): of each column's compressed values, and of their squares."""
+    sums = np.zeros((2, matrix.n_columns))
+    for block, values in _filled(matrix):
+        values = _compressed(values, knee[block.cells.indices])
+        sums += [block.column_sums(values), block.column_sums(values**2)]
+    return sums

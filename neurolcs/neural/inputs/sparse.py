@@ -45,7 +45,7 @@ class SparseRows:
         if (key := (self._is_flipped, table.device, table.dtype)) not in self._bags:
             cells = self.cells.T.tocsr() if self._is_flipped else self.cells
             columns, starts, values = (
-                torch.tensor(part).to(table.device)
+                torch.from_numpy(part).to(table.device)
                 for part in (cells.indices, cells.indptr[:-1], cells.data)
             )
             self._bags[key] = columns, starts.to(columns.dtype), values.to(table.dtype)

@@ -149,7 +149,7 @@ class PaperAutoencoder:
     def invert(self, z: Tensor) -> Tensor:
         return self.embedding.invert(Network(self.frame, z.dtype), z)
 
-    def niche_code(self, x: Tensor) -> NicheCode:
+    def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
         return NicheCode.from_niches(self.best(x, BLOCKS + 1))
 
     def code_units(self) -> Tensor:
