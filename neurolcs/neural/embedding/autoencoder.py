@@ -31,7 +31,7 @@ from neurolcs.storage import from_saved, to_saved
 
 _WATCHED_ROWS = 256  # drift is judged on about this many recent rows
 _DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value, and over the live
-# The share of a row that specialised rules get in the niche code, unless they are clearly structure.
+# The specialised rules' share of a row in the niche code, unless they are clearly structure.
 # A regularised model then starts from PCA, and needs more evidence to use them.
 _DOUBTED = 1 / 64
 _FAINTEST = 1e-9  # of the variance: an axis with less holds only rounding

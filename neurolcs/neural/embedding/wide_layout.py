@@ -20,7 +20,7 @@ from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.conditions.subspaces import principal_axes
 from neurolcs.neural.devices.products import Product
 from neurolcs.neural.embedding.alignment import Goals
-from neurolcs.neural.embedding.layout import free_maps
+from neurolcs.neural.embedding.layout import STEPS, free_maps
 from neurolcs.neural.embedding.maps import Maps
 from neurolcs.neural.embedding.neighbours import (
     SEARCH_DIMENSIONS,
@@ -41,8 +41,8 @@ NARROW = 12  #: components, up to which the autoencoders' own layout serves a ta
 SAMPLE_ROWS, AXES_ROWS = 2**14, 3072  #: that it is made from, and that its axes are found on
 CHART_COLUMNS = 6  #: more part clusters further, and leave less room for detail
 _CHART_LENGTH = 0.8  # beside that of H principal axes: longer suits clusters, and blurs detail
-_CHART_NODES, _CHART_RULES, _ROWS_A_RULE = 12, 256, 12
-_CHART_STEPS = 60
+_FEWEST_NODES, _CHART_WEIGHTS = 4, 3328  # for a rule; and of all rules, for one of its columns
+_CHART_STEPS = 60  # are enough beside principal axes, which keep the detail
 _FEWEST_ROWS = 500  # for a chart beside principal axes; on fewer it is mostly noise
 _FEWEST_ALONE = 32  # for a narrow code, which can't do without one
 _WORTH_A_CHART = 0.15  # the `nonlinear_share`; it is under 0 for Gaussian rows
@@ -59,12 +59,14 @@ class Chart(FieldsOnly):
     @classmethod
     def fit(cls, scores: Tensor, settings: Settings, draws: Draws, observer: Observer) -> Self:
         x, n_columns = scores[:, :SEARCH_DIMENSIONS], min(settings.n_components, CHART_COLUMNS)
-        n_rules = min(_CHART_RULES, max(8, len(x) // _ROWS_A_RULE))
-        rules = learn_regions(x, min(_CHART_NODES, x.shape[1] // 2), n_rules, settings, draws)
+        n_hidden = min(max(settings.n_components, _FEWEST_NODES), NARROW, x.shape[1] // 2)
+        n_rules = min(len(x), _CHART_WEIGHTS) // (n_hidden + 1)
+        rules = learn_regions(x, n_hidden, n_rules, settings, draws)
         network = Network(rules)
         code = NicheCode.of(network, x)
         goals = Goals(neighbours=find_neighbours(x, draws), observer=observer)
-        maps = free_maps(network, code, n_columns, goals, _CHART_STEPS, draws)
+        steps = _CHART_STEPS if settings.n_components > NARROW else STEPS
+        maps = free_maps(network, code, n_columns, goals, steps, draws)
         length = _CHART_LENGTH**2 * scores[:, : settings.n_components].var(0).sum()
         return cls(rules, maps * (length / (code.times(maps).var(0).sum() + TINY)).sqrt())
 

@@ -105,7 +105,7 @@ class SparseScaling(Projected):
             usual = square / filled.clip(min=1e-30)
             variance += _DOUBT * usual * (1 - filled) * filled[varies].sum() / max(varies.sum(), 1)
         elif mode == "shared":
-            variance = np.full(n_columns, variance.mean())
+            variance = np.full_like(variance, variance.mean())
         varies[varies.argmax()] = True  # so that there is an input
         nothing = torch.zeros(0, dtype=torch.float64)
         parts: dict[str, Any] = {
@@ -123,9 +123,9 @@ class SparseScaling(Projected):
         whole = SparseRows(stacked([plain.whole(block).cells for block in sample.tensors()]))
         n_axes = max(_SPARSE_AXES, min(2 * n_hidden, n_hidden + 64))
         axes = _find_axes(whole.normalised(), n_axes, 4, seed)  # or long texts would choose them
-        size = (whole @ axes.T).double().square().mean().sqrt().clamp_min(1e-6)
-        lost = _outside(whole, axes.T).mean() / size**2
-        return cls(**parts, unit=unit * size, axes=axes, lost=lost)
+        length = (whole @ axes.T).double().square().mean().sqrt().clamp_min(1e-6)
+        lost = _outside(whole, axes.T).mean() / length**2
+        return cls(**parts, unit=unit * length, axes=axes, lost=lost)
 
     @cached_property
     def numbers(self) -> Tensor:

@@ -55,7 +55,7 @@ class SparseRows:
 
     def __rmatmul__(self, left: Tensor) -> Tensor:
         """(..., I) from `left`, (..., B)."""
-        return (self.T @ left.flatten(0, -2).T).T.unflatten(0, left.shape[:-1])
+        return (self.T @ left.flatten(0, -2).T).T.contiguous().unflatten(0, left.shape[:-1])
 
     def clone(self) -> "SparseRows":
         """Itself, as nothing writes to it."""

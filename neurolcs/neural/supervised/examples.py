@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import issparse
 from torch import Tensor
 
 from neurolcs.neural.engine.draws import Draws
@@ -29,7 +30,8 @@ from neurolcs.neural.supervised.sight import Sight, View
 Places = NDArray[np.intp]
 #: A fit learns from at most this many rows, cells of the table, and rows times outputs.
 MOST_ROWS, MOST_CELLS, MOST_OUTPUTS = 2**18, 2**26, 2**25
-MOST_MATCHES = 2**28  #: or of images, rows times the columns of their pooled matches
+#: For sparse rows it is this many filled cells, and for images, cells of their pooled matches.
+MOST_FILLED, MOST_MATCHES = 2**23, 2**28
 _FEWEST_SAMPLED, _MOST_FOLDS = 4096, 10
 _SORTED_BY = 8  # columns; further ones would seldom break a tie
 _OFTEN, _NEARLY_ALL = 5, 0.9  # copies, and the share of the rows that has so many
@@ -79,7 +81,8 @@ class Examples:
     def of(cls, rows: Labelled, loss: Loss, view: View, settings: Settings, draws: Draws) -> Self:
         """Neither the order of `rows` matters, nor whether a weight is written as copies."""
         rng, has_classes = np.random.default_rng(draws.seed), isinstance(loss, Classes)
-        room = min(MOST_ROWS, MOST_CELLS // rows.matrix.row_size, MOST_OUTPUTS // loss.n_outputs)
+        n_cells = MOST_FILLED if issparse(rows.matrix.data) else MOST_CELLS
+        room = min(MOST_ROWS, n_cells // rows.matrix.row_size, MOST_OUTPUTS // loss.n_outputs)
         room = min(room, MOST_MATCHES // view.detectors.n_columns) if view.detectors else room
         rows = _merged(_sampled(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
         if not has_classes:  # one slip of the pen would outweigh all the other rows' errors
