@@ -17,7 +17,7 @@ LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
 BLOCK_CELLS = 2**19  #: made dense at once
 _BLOCK_ROWS = 8192
 _JUDGED_ROWS = 256  # that tell whether a dense table is mostly zeros
-_COMMONEST = 512  # columns of a sparse table: tests on rarer ones would match too few rows
+_COMMONEST = 256  # columns of a sparse table: tests on rarer ones would match too few rows
 
 
 class Matrix:
