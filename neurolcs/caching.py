@@ -1,7 +1,14 @@
 """Keeping cached properties out of pickles and copies."""
 
 from dataclasses import fields
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class derived(cached_property[T]):
+    """A cached property that is worked out from weights, which a module's user may train."""
 
 
 class FieldsOnly:

@@ -98,12 +98,31 @@ class NicheModels(NamedTuple):
     first_node: Tensor  #: (N,) the standard deviation of the first hidden node
 
 
+class Encoder(Protocol):
+    """What `transform` runs of an autoencoder. It is a dataclass, so it can become a module."""
+
+    def complete(self, x: Tensor) -> Tensor:
+        """`x` with its gaps filled."""
+
+    def embed(self, x: Tensor, *, gaps: bool = True) -> Tensor:
+        """`gaps` says that `x` may have some."""
+
+    def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
+        """`is_clear` says that a layout has shown the niches to be real structure."""
+
+    def code_units(self) -> Tensor:
+        """(N, H) or (N, 1): the length that counts as 1 for each node in the niche code."""
+
+
 class Reducer(System, Protocol):
     """An autoencoder, in the default mode or the paper's."""
 
     @property
     def layout(self) -> LayoutName:
-        """What `embed` gives."""
+        """What its encoder's `embed` gives."""
+
+    @property
+    def encoder(self) -> Encoder: ...
 
     def complete(self, x: Tensor) -> Tensor:
         """`x` with its gaps filled."""
@@ -113,18 +132,10 @@ class Reducer(System, Protocol):
 
     def decode(self, rule: Tensor, code: Tensor) -> Tensor: ...
 
-    def embed(self, x: Tensor) -> Tensor: ...
-
     def invert(self, z: Tensor) -> Tensor: ...
 
     def realigned(self, rows: Rows) -> Self:
         """The same rules with an embedding that is laid out on `rows`. This one doesn't change."""
-
-    def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
-        """`is_clear` says that a layout has shown the niches to be real structure."""
-
-    def code_units(self) -> Tensor:
-        """(N, H) or (N, 1): the length that counts as 1 for each node in the niche code."""
 
     def oddness(self, x: Tensor) -> Tensor:
         """(B,): how far each row lies from those learnt, as a squared distance."""

@@ -19,12 +19,13 @@ from neurolcs.estimators.neural.journal import Journal
 from neurolcs.estimators.neural.parameters import check_ranges, learner_settings
 from neurolcs.estimators.neural.table_model import TableModel
 from neurolcs.neural.devices import distributed
+from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
 from neurolcs.neural.inputs.projection import export_scaling, restore_scaling
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.inputs.sparse import Values
@@ -251,7 +252,11 @@ class NeuralModel(TableModel, Generic[S]):
         return self._scaling.apply(block, **options).to(self._system.draws.device, matrix.dtype)
 
     def _batches(self, matrix: Matrix) -> Iterator[Tensor]:
-        return (self._inputs(matrix, block) for block in self._blocks(matrix))
+        """As `_inputs` of all the `_blocks`, but scaled on the device."""
+        device, scaling = self._system.draws.device, self._scaling
+        scaling = scaling if isinstance(matrix, SparseMatrix) else placed(scaling, device)
+        blocks = matrix.tensors_on(device, allow_missing=self._system.takes_gaps)
+        return (scaling.apply(block).to(device, matrix.dtype) for block in blocks)
 
     @plain_torch()
     def _map(self, matrix: Matrix, function: Callable[[Tensor], Tensor]) -> NDArray[Any]:

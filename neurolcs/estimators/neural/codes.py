@@ -8,13 +8,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import check_array
 from torch import Tensor
-from torch.nn.functional import pad
 
 from neurolcs.estimators.neural.streams import as_array
-from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.protocols import Reducer
-
-_GAIN = 4.0  # suits the default regularisation of scikit-learn's linear models
 
 
 def check_codes(name: str, codes: Any, width: int, *, accept_sparse: Any = False) -> Any:
@@ -39,21 +35,12 @@ def check_rules(rule: Any, n_rows: int, n_rules: int) -> NDArray[np.int64]:
     return array.astype(np.int64)
 
 
-def niche_matrix(
-    system: Reducer, batches: Iterable[Tensor], *, is_clear: bool
-) -> sparse.csr_matrix:
-    """(n, N(H + 1)): for each rule that shares a row, (code, 1) times the root of its share."""
-    n_hidden, units = system.settings.n_components, system.code_units()
+def niche_matrix(found: Iterable[tuple[Tensor, Tensor]], width: int) -> sparse.csr_matrix:
+    """(n, `width`), from blocks of the columns that each row fills, and of their values."""
     blocks = []
-    for x in batches:
-        found = system.niche_code(x, is_clear=is_clear)
-        code = found.code / units[found.rule]
-        wide = NicheCode(
-            found.rule, pad(code, (0, n_hidden - code.shape[2])), _GAIN * found.share.sqrt()
-        )
-        values, columns = wide.values().cpu().numpy(), wide.columns().cpu().numpy()
-        starts = np.arange(len(x) + 1) * values.shape[1]
-        shape = len(x), len(units) * (n_hidden + 1)
+    for pair in found:
+        columns, values = (each.cpu().numpy() for each in pair)
+        starts, shape = np.arange(len(values) + 1) * values.shape[1], (len(values), width)
         blocks.append(sparse.csr_matrix((values.ravel(), columns.ravel(), starts), shape))
     matrix = sparse.vstack(blocks, format="csr")
     matrix.eliminate_zeros()
@@ -63,7 +50,7 @@ def niche_matrix(
 
 def strongest_rule(system: Reducer, matrix: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
     """The rule with the largest share in each row of a niche matrix, and its code."""
-    width, units = system.settings.n_components + 1, system.code_units().cpu().numpy()
+    width, units = system.settings.n_components + 1, system.encoder.code_units().cpu().numpy()
     matrix = sparse.csr_array(check_codes("X", matrix, len(units) * width, accept_sparse="csr"))
     preference = np.ones(len(units))
     preference[: system.n_general] = 1e-4  # a general rule has a whole share of every row

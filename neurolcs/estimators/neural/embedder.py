@@ -1,27 +1,29 @@
 """Where a YCSAE's `transform` comes from: its labels, a wide layout, or its autoencoders' own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import normalize, pad
 
+from neurolcs.estimators.neural.codes import niche_matrix
 from neurolcs.estimators.neural.guidance import Guidance, means_for
 from neurolcs.neural.devices import distributed
+from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.embedding import wide_layout
 from neurolcs.neural.embedding.detectors import Detectors
 from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.embedding.maps import Maps
+from neurolcs.neural.embedding.transform import Transform
 from neurolcs.neural.embedding.wide_layout import WideLayout
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.images import ImageShape
-from neurolcs.neural.inputs.matrix import Matrix, gather
+from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
 from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.inputs.sparse import Values
@@ -32,6 +34,7 @@ from neurolcs.storage import under, with_prefix
 _BACK_ROWS, _BACK_CELLS = 4096, 2**22  # that a wide layout's way back is fitted to
 _SAMPLE_CELLS = 2**26  # of a table, that a wide layout is made from
 _ROWS_AT_ONCE = 1024
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -77,24 +80,35 @@ class Embedder:
             return "patches"
         return "topics" if isinstance(self.scaling, SparseScaling) else "wide"
 
+    def transform(self, *, recalls: bool = True) -> Transform:
+        """Unless it `recalls` them, training rows get the codes that new ones would."""
+        parts, system = self.parts, self.system
+        layout = parts.guidance.layout if parts.guidance and self._label_maps else None
+        return Transform(
+            *(self.scaling, system.encoder, system.settings.n_components, system.draws.device),
+            detectors=parts.detectors,
+            wide=parts.wide,
+            labels=layout and layout.without_rows(recalls=recalls),
+            is_clear=self.name in ("neighbours", "wide"),
+        )
+
     def embed(self, matrix: Matrix) -> NDArray[Any]:
-        """(n, H). A table of I columns needs no more than I, and the others are zero."""
+        """(n, H)."""
+        blocks = self._map(Transform.points, matrix, matrix.dtype)
+        return gather((block.cpu().numpy() for block in blocks), matrix.n_rows)
 
-        def points(values: Values) -> NDArray[Any]:
-            z = self._points(values, matrix.dtype).cpu().to(matrix.dtype)
-            return pad(z, (0, self.system.settings.n_components - z.shape[1])).numpy()
-
-        return gather(map(points, self._blocks(matrix)), matrix.n_rows)
+    def niches(self, matrix: Matrix) -> Any:
+        """The niche code: a CSR matrix, or for images, a float32 array."""
+        if self.parts.detectors is None:
+            blocks = self._map(Transform.niches, matrix, matrix.dtype)
+            return niche_matrix(blocks, self.transform().n_niche_columns)
+        codes = self._map(Transform.features, matrix, torch.float32)
+        return gather((block.cpu().numpy() for block in codes), matrix.n_rows)
 
     def invert(self, z: Tensor) -> Tensor:
         """(B, D) scaled inputs, from (B, H)."""
         maps = self._label_maps or (self.parts.wide and self.parts.wide.maps)
         return maps.invert(z) if maps else self.system.invert(z)
-
-    def matches(self, matrix: Matrix) -> NDArray[np.float32]:
-        """(n, F): the niche code of images."""
-        blocks = (self._features(block, torch.float32) for block in self._blocks(matrix))
-        return gather((block.cpu().numpy() for block in blocks), matrix.n_rows)
 
     def invert_matches(self, z: Tensor) -> Tensor:
         """(B, D) scaled inputs, from (B, F)."""
@@ -118,8 +132,7 @@ class Embedder:
             made = replace(self, parts=replace(self.parts, detectors=detectors))
 
         def features(places: NDArray[np.int64]) -> Tensor:
-            blocks = made._blocks(matrix.take(places))
-            return torch.cat([made._features(block, torch.float32) for block in blocks])
+            return torch.cat([*made._map(Transform.features, matrix.take(places), torch.float32)])
 
         starts = range(wide_layout.AXES_ROWS, len(order), _ROWS_AT_ONCE)
         known = order[: min(_BACK_ROWS, max(1024, _BACK_CELLS // rows.n_columns))]
@@ -141,8 +154,10 @@ class Embedder:
     def with_labels(
         self, rows: Rows, y: Any, scale: str, observer: Observer, *, stream: bool
     ) -> "Embedder":
-        view = View(scale, self.parts.detectors)
-        means = means_for(self.system, view, lambda v: self._inputs(v).cpu().double(), observer)
+        def inputs(values: Values) -> Tensor:
+            return self.transform().inputs(values, torch.float32).cpu().double()
+
+        means = means_for(self.system, View(scale, self.parts.detectors), inputs, observer)
         guidance = (self.parts.guidance or Guidance()).after(rows, y, means, stream=stream)
         return replace(self, parts=replace(self.parts, guidance=guidance))
 
@@ -151,29 +166,17 @@ class Embedder:
         guidance = self.parts.guidance
         return guidance.layout.maps if guidance and guidance.layout else None
 
-    def _blocks(self, matrix: Matrix) -> Iterator[Values]:
-        if self.parts.detectors is not None:
-            return matrix.tensors(_ROWS_AT_ONCE)
-        return matrix.tensors(allow_missing=self.system.takes_gaps)
-
-    def _points(self, values: Values, dtype: torch.dtype) -> Tensor:
-        guidance, maps = self.parts.guidance, self._label_maps
-        if guidance and guidance.layout and maps:
-            columns = guidance.layout.columns(values, dtype)
-            return maps.embed(columns, self._inputs(values, dtype).cpu().double())
-        if self.parts.wide is not None:
-            return self.parts.wide.embed(self._features(values, dtype))
-        return self.system.embed(self.scaling.apply(values).to(self.system.draws.device, dtype))
-
-    def _features(self, values: Values, dtype: torch.dtype) -> Tensor:
-        """What a wide layout is a map from. A text's length says little of its topic."""
-        if self.parts.detectors is not None:
-            assert isinstance(values, Tensor)
-            return self.parts.detectors.code(self.scaling.tamed(values))
-        x = self._inputs(values, dtype)
-        return normalize(x) if isinstance(self.scaling, SparseScaling) else x
-
-    def _inputs(self, values: Values, dtype: torch.dtype = torch.float32) -> Tensor:
-        """(B, D) on the device, with no gaps, from the numeric forms `values`."""
-        x = self.scaling.apply(values.clone()).to(self.system.draws.device, dtype)
-        return self.system.complete(x)
+    def _map(
+        self,
+        method: Callable[[Transform, Values, torch.dtype], T],
+        matrix: Matrix,
+        dtype: torch.dtype,
+    ) -> Iterator[T]:
+        """`method` of each block of `matrix`."""
+        transform, device = self.transform(), self.system.draws.device
+        transform = transform if isinstance(matrix, SparseMatrix) else placed(transform, device)
+        if self.parts.detectors is not None and device.type == "cpu":
+            blocks = matrix.tensors(_ROWS_AT_ONCE)
+        else:
+            blocks = matrix.tensors_on(device, allow_missing=self.system.takes_gaps)
+        return (method(transform, block, dtype) for block in blocks)

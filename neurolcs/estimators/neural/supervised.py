@@ -19,13 +19,15 @@ from neurolcs.estimators.neural.labels import row_weights
 from neurolcs.estimators.neural.parameters import COMMITTEE, check_ranges, committee_settings
 from neurolcs.estimators.neural.rule_tables import RuleTables
 from neurolcs.estimators.neural.table_model import TableModel
+from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
-from neurolcs.neural.inputs.matrix import Floats, Matrix, gather
+from neurolcs.neural.inputs.matrix import Floats, Matrix, SparseMatrix, gather
+from neurolcs.neural.layer import Layer
 from neurolcs.neural.supervised.committee import Committee, Training
 from neurolcs.neural.supervised.examples import Labelled
-from neurolcs.neural.supervised.losses import Classes, Loss
+from neurolcs.neural.supervised.losses import Loss
 from neurolcs.neural.supervised.sight import View
 from neurolcs.neural.supervised.stream import Stream
 from neurolcs.neural.supervised.targets import Target
@@ -204,6 +206,16 @@ class SupervisedModel(TableModel):
         matrix = self._read(X)
         return self._tables().explain(matrix)
 
+    @plain_torch()
+    def to_module(self) -> Layer:
+        """A `torch.nn.Module` that gives (B, classes) probabilities, or (B, targets) measurements.
+
+        docs/pytorch.md has its inputs.
+        """
+        check_is_fitted(self)
+        stream, n_features = self._stream.without_rows(), len(self._header.features)
+        return Layer(stream, "predictions", n_features, self._main().device)
+
     def validation_rows(self, n_rows: int) -> NDArray[np.int64]:
         """The rows behind `validation_error_`: each was held out once."""
         check_is_fitted(self)
@@ -240,11 +252,11 @@ class SupervisedModel(TableModel):
 
     @plain_torch()
     def _predictions(self, X: Any) -> NDArray[Any]:
-        """(n, outputs). Measurements are in float64, which a large offset needs."""
-        matrix, loss = self._read(X), self._target().loss
-        dtype = matrix.dtype if isinstance(loss, Classes) else torch.float64
-        scores = (self._stream.scores(block, matrix.dtype) for block in matrix.tensors())
-        return gather((loss.predictions(s).T.to(dtype).numpy() for s in scores), matrix.n_rows)
+        """(n, outputs)."""
+        matrix, stream, device = self._read(X), self._stream.without_rows(), self._main().device
+        stream = stream if isinstance(matrix, SparseMatrix) else placed(stream, device)
+        blocks = (stream.predictions(block, matrix.dtype) for block in matrix.tensors_on(device))
+        return gather((block.cpu().numpy() for block in blocks), matrix.n_rows)
 
     def _labelled(
         self, matrix: Matrix, y: Any, sample_weight: Any, may_be_idle: bool = False

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
+from torch import Tensor
 
 from neurolcs.data.columns import Column
 from neurolcs.data.frames import Kinds, read_frames
@@ -66,6 +68,10 @@ class TableModel(Model):
         """One row for each column of the fit's table: its kind, and a detail or a reason."""
         check_is_fitted(self)
         return self._header.describe()
+
+    def to_tensor(self, X: Any) -> Tensor:
+        """The rows of `X` as `to_module()` takes them: (n, used columns) float64, on the CPU."""
+        return torch.from_numpy(self._read(X).read(slice(None)))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_scaling")

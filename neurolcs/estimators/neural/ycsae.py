@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -37,6 +38,7 @@ from neurolcs.neural.inputs.images import ImageShape
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
 from neurolcs.neural.inputs.projection import MOST_PIXELS, Projected, SparseScaling
 from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.layer import Layer
 from neurolcs.neural.paper.autoencoder import PUBLISHED
 from neurolcs.neural.protocols import NicheModels, Reducer
 
@@ -229,12 +231,20 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         """(n, H) coordinates that all rules share, or with output="niches", the niche code."""
         matrix = self._read(X)
         check_choice("output", self.output, ("embedding", "niches"))
-        if self.output == "embedding":
-            return self._embedder.embed(matrix)
-        if self._parts.detectors:
-            return self._embedder.matches(matrix)
-        is_clear = self.layout_ in ("neighbours", "wide")
-        return codes.niche_matrix(self._system, self._batches(matrix), is_clear=is_clear)
+        embedder = self._embedder
+        return embedder.niches(matrix) if self.output == "niches" else embedder.embed(matrix)
+
+    @plain_torch()
+    def to_module(self, *, gaps: bool = True) -> Layer:
+        """A `torch.nn.Module` that gives what `transform` does. docs/pytorch.md has its inputs.
+
+        With `gaps` false it takes no NaN, which makes an exported one much faster.
+        """
+        check_is_fitted(self)
+        check_choice("output", self.output, ("embedding", "niches"))
+        transform = replace(self._embedder.transform(recalls=False), gaps=gaps)
+        method = "dense_niches" if self.output == "niches" else "points"
+        return Layer(transform, method, len(self._header.features), self._system.draws.device)
 
     def inverse_transform(self, X: Any) -> Any:
         """(n, I) rows from what `transform` gave: a DataFrame if they have categories or dates."""
@@ -290,7 +300,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
         def filled() -> Iterator[NDArray[Any]]:
             for block in self._dense_blocks(matrix):
-                x = self._inputs(matrix, block.clone(), gaps_are_levels=False)
+                x = self._inputs(matrix, block, gaps_are_levels=False)
                 guess = self._scaling.undo(self._system.complete(x).cpu())
                 yield (
                     torch.where(block.isnan(), guess.clamp(*self._scaling.span), block)
@@ -322,7 +332,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         matrix = self._read(X)
         is_category, total, count = torch.from_numpy(matrix.n_levels > 0), 0.0, 0
         for block in self._dense_blocks(matrix):
-            best = self._system.best(self._inputs(matrix, block.clone()))
+            best = self._system.best(self._inputs(matrix, block))
             outputs = self._system.decode(best.rule[:, 0], best.code[:, 0])
             error = (self._scaling.undo(outputs.cpu()) - block).square()
             total += float(torch.where(is_category, error.clamp_max(1), error).nansum())

@@ -7,6 +7,7 @@ from typing import ClassVar, Self
 import torch
 from torch import Tensor
 
+from neurolcs.neural.devices.tracing import is_traced
 from neurolcs.neural.engine.niches import Lesson, Niches
 from neurolcs.neural.engine.population import AnyRules, RuleTensors
 from neurolcs.neural.engine.settings import Context, Settings
@@ -42,6 +43,8 @@ class Matcher(ABC):
 
     def complete_where_needed(self, x: Tensor) -> Tensor:
         """As `complete`, spending nothing on the rows that are whole. It waits for the device."""
+        if is_traced():
+            return self.complete(x)
         gaps = x.sum(1).isnan()
         return x.index_put((gaps,), self.complete(x[gaps])) if gaps.any() else x
 

@@ -11,6 +11,7 @@ from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.conditions.subspaces import Subspaces
 from neurolcs.neural.devices.blocks import cached_rows, in_blocks
 from neurolcs.neural.devices.products import Product
+from neurolcs.neural.devices.tracing import solve_positive
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import GENERAL, TINY, Niches, blend
 from neurolcs.neural.engine.population import Rules
@@ -63,7 +64,7 @@ class Network(Matcher):
 
     def project(self, x: Tensor) -> Tensor:
         """(B, H + 1, N): every rule's hidden layer for each row, then the centre's layer."""
-        return self._product.apply(self.basis.project(x)).view(len(x), -1, self.n_rules)
+        return self._product.apply(self.basis.project(x)).unflatten(1, (-1, self.n_rules))
 
     @cached_property
     def planes(self) -> Subspaces:
@@ -179,7 +180,7 @@ class Network(Matcher):
             closed = self.radius(hidden).floor_().clamp_max_(1.0)
         if not general:
             closed[:, GENERAL].fill_(1.0)
-        size = (self.n_rules - closed.sum(1)).expand(len(x))
+        size = (self.n_rules - closed.sum(1)).expand(x.shape[0])
         if not self.is_open:
             merit.addcmul_(closed, size.clamp_max(1)[:, None], value=-_BARRED)
         best, rule = merit.topk(k)
@@ -187,7 +188,7 @@ class Network(Matcher):
         code = projected.gather(2, rule[:, None].expand(-1, self.n_hidden + 1, -1)).mT
         energy = self.visible(rule, code[..., :-1]).square().sum(2)
         error = (length - 2 * code[..., -1] - energy).clamp_min(TINY)
-        matches = closed.expand(len(x), -1).gather(1, rule) == 0
+        matches = closed.expand(x.shape[0], -1).gather(1, rule) == 0
         cost = torch.where(best > -_BARRED / 8, length - 2 * best, error).clamp_min(TINY)
         return Niches(rule, code[..., :-1], error, cost, matches, size)
 
@@ -200,7 +201,7 @@ class Network(Matcher):
         noise = self.rules.error[rule, None].to(x.dtype) / self.n_inputs
         ridge = (2 * noise / (region.spread[rule] + TINY)).clamp(1e-4, 1e4)
         pull = (offset[..., None, :] @ axes.mT)[..., 0, :]
-        code = torch.linalg.solve_ex(axes @ axes.mT + torch.diag_embed(ridge), pull).result
+        code = solve_positive(axes @ axes.mT + torch.diag_embed(ridge), pull)
         misfit = (offset.square().sum(-1) - (code * pull).sum(-1)).clamp_min(1e-9)
         share = torch.where(matches, -3 * misfit.log(), -1e30).softmax(1)
         return self.decode(rule, code, share)

@@ -38,6 +38,7 @@ class Region(Condition):
     """
 
     brood: ClassVar[int] = 3
+    weight_names: ClassVar[tuple[str, ...]] = ("centre", "axes")
 
     centre: Tensor = saved_as("centre")  #: (N, I)
     axes: Tensor = saved_as("axes")  #: (N, H, I) orthonormal, in order of falling variance

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
+from neurolcs.neural.devices.tracing import is_traced
+
 _CPU_BLOCK, _GPU_BLOCK = 2**18, 2**27  # numbers held at once: on a CPU, what its cache takes
 
 
@@ -22,8 +24,7 @@ def in_blocks(
     They are filled in place. A list of small results, kept among each block's large temporaries,
     would fragment the heap until it held every one of those.
     """
-    n_rows = len(inputs[0])
-    if n_rows <= size:
+    if is_traced() or (n_rows := len(inputs[0])) <= size:
         return list(function(*inputs))
     wholes: list[Tensor] = []
     for start in range(0, n_rows, size):

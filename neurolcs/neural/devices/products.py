@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
+from neurolcs.neural.devices.tracing import is_traced
+
 _FEWEST_INPUTS, _FEWEST_ROWS = 48, 32  # for which converting to oneDNN's layout pays
 _FEWEST_PRODUCTS = 2**21  # of numbers, for which converting weights that soon change pays
 
@@ -23,7 +25,13 @@ class Product:
     def apply(self, x: Tensor) -> Tensor:
         """(..., O) from (..., I)."""
         rows = x.flatten(0, -2) if x.ndim > 1 else x[None]
-        if self._suits_onednn and x.dtype == torch.float32 and len(rows) >= _FEWEST_ROWS:
+        is_plain = not (is_traced() or x.requires_grad or self.weights.requires_grad)
+        if (
+            self._suits_onednn
+            and is_plain
+            and x.dtype == torch.float32
+            and len(rows) >= _FEWEST_ROWS
+        ):
             flat = linear(rows.contiguous().to_mkldnn(), *self._for_onednn).to_dense()
             return flat.unflatten(0, x.shape[:-1])
         return linear(x, self.weights.to(x.dtype), self.bias)

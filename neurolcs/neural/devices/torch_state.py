@@ -42,11 +42,14 @@ _FULL_PRECISION = _FullPrecision()
 
 
 @contextmanager
-def plain_torch() -> Iterator[None]:
-    """No autocast, inference mode, reduced precision or default device. Also a decorator."""
+def plain_torch(*, inference: bool = False) -> Iterator[None]:
+    """No autocast, inference mode, reduced precision or default device. Also a decorator.
+
+    With `inference`, that mode is left as it is.
+    """
     with ExitStack() as stack:
         stack.enter_context(_FULL_PRECISION)
-        if torch.is_inference_mode_enabled():
+        if torch.is_inference_mode_enabled() and not inference:
             stack.enter_context(torch.inference_mode(False))
         for kind in ("cpu", "cuda", "mps"):
             if torch.is_autocast_enabled(kind):

@@ -13,11 +13,11 @@ from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
 from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.devices import distributed, sizing
 from neurolcs.neural.embedding.alignment import Goals
+from neurolcs.neural.embedding.encoder import RegionEncoder
 from neurolcs.neural.embedding.layout import Embedding, LayoutName
-from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import Learner
-from neurolcs.neural.engine.niches import GENERAL, TINY, Niches
+from neurolcs.neural.engine.niches import Niches
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.schedule import Schedule, Stage
@@ -31,10 +31,6 @@ from neurolcs.storage import from_saved, to_saved
 
 _WATCHED_ROWS = 256  # drift is judged on about this many recent rows
 _DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value, and over the live
-# The specialised rules' share of a row in the niche code, unless they are clearly structure.
-# A regularised model then starts from PCA, and needs more evidence to use them.
-_DOUBTED = 1 / 64
-_FAINTEST = 1e-9  # of the variance: an axis with less holds only rounding
 _GROWTH = 1.5  # of a young stream's rows between layouts: less is fresher, and slower
 
 
@@ -84,6 +80,15 @@ class Autoencoder(Engine[Region, Decoder]):
     def layout(self) -> LayoutName:
         return self.embedding.name
 
+    @property
+    def encoder(self) -> RegionEncoder:
+        """It is kept with the matchers, and for as long as its embedding is."""
+        kept = self._matchers.get("encoder")
+        if kept is None or kept.embedding is not self.embedding or kept.aligned is not self.aligned:
+            parts = self.aligned, self.embedding, self.settings, self.leans_on_pca
+            kept = self._matchers["encoder"] = RegionEncoder(self.rules.without_bodies(), *parts)
+        return kept
+
     def complete(self, x: Tensor) -> Tensor:
         return self.matcher(x.dtype).complete_where_needed(x)
 
@@ -94,28 +99,8 @@ class Autoencoder(Engine[Region, Decoder]):
         code = code[:, None, : self.matcher(code.dtype).n_hidden]
         return self._decoding(code.dtype).outputs(rule[:, None], code)[:, 0]
 
-    def embed(self, x: Tensor) -> Tensor:
-        network = self.matcher(x.dtype, self.aligned)
-        return self.embedding.embed(network, network.complete_where_needed(x))
-
     def invert(self, z: Tensor) -> Tensor:
         return self.embedding.invert(self.matcher(z.dtype, self.aligned), z)
-
-    def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
-        code = NicheCode.of(self.matcher(x.dtype), self.complete(x))
-        if self.leans_on_pca and not is_clear:
-            code.share[:, :-1] *= _DOUBTED
-        return code
-
-    def code_units(self) -> Tensor:
-        """A niche's radius. The general rule's axes are whitened, so that a regularised model reads
-        the faint ones too, as it would from standardised PCA."""
-        region = self.rules.condition
-        units = region.radius(self.rules)[:, None].repeat(1, region.spread.shape[1])
-        if self.leans_on_pca:
-            spread = region.spread[GENERAL]
-            units[GENERAL] = (spread + _FAINTEST * spread.sum() + TINY).sqrt()
-        return units
 
     def oddness(self, x: Tensor) -> Tensor:
         """The least cost among the specialised rules, since the general one spans empty space too.

@@ -1,14 +1,17 @@
 """Convolutional rules: a population that learns patches, and its matches pooled over an image."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Self
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from neurolcs.caching import FieldsOnly
+from neurolcs.caching import FieldsOnly, derived
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.devices.blocks import cached_rows, in_blocks
@@ -78,7 +81,9 @@ class Detectors(FieldsOnly):
 
     def column_names(self) -> list[str]:
         names, shape = [], self.patches.shape
-        for number, scale in enumerate(self.patches.scales(torch.zeros(1, shape.size))):
+        for number, scale in enumerate(
+            self.patches.scales(torch.zeros(1, shape.size), self.centre)
+        ):
             cells = range(scale.grid[0] * scale.grid[1])
             rules = range(len(self.rules))
             names += [f"scale{number}_cell{c}_rule{rule}" for c in cells for rule in rules]
@@ -96,10 +101,12 @@ class Detectors(FieldsOnly):
 
     def _code(self, rows: Tensor) -> Tensor:
         """The root makes a strong match in one place count for less than some in many."""
-        scales = list(self.patches.scales(rows, self.centre.device))
-        matches = torch.cat([s.weight * self._pooled(s).flatten(1).sqrt_() for s in scales], 1)
+        scales = list(self.patches.scales(rows, self.centre))
+        matches = torch.cat(
+            [s.weight * self._pooled(s).flatten(1).clamp_min(TINY).sqrt_() for s in scales], 1
+        )
         tones = _pool(scales[0].planes.permute(0, 2, 3, 1), self._tone_grid).flatten(1)
-        return torch.cat([normalize(matches), tones], 1).sub_(self.centre).mul_(self.gain)
+        return torch.cat([normalize(matches), tones], 1).sub(self.centre).mul_(self.gain)
 
     def _pooled(self, scale: Scale) -> Tensor:
         """(B, lines, columns, N). A rule matches a patch by how far its merit stands out."""
@@ -109,10 +116,10 @@ class Detectors(FieldsOnly):
             merit = self._network.merits(x.flatten(0, 2))
             merit -= merit.mean(1, keepdim=True)
             least = torch.linalg.vector_norm(merit, dim=1, keepdim=True)
-            merit.sub_(least, alpha=_THRESHOLD / merit.shape[1] ** 0.5).relu_()
+            merit = merit.sub(least, alpha=_THRESHOLD / merit.shape[1] ** 0.5).relu_()
             return [_pool(merit.unflatten(0, x.shape[:3]), scale.grid)]
 
-        n_places = scale.planes[0, 0].numel() // scale.stride
+        n_places = math.prod(scale.planes.shape[2:]) // scale.stride
         size = max(1, cached_rows(len(self.rules) // 2, scale.planes.device) // max(n_places, 1))
         return in_blocks(block, size, scale.planes)[0]
 
@@ -126,21 +133,21 @@ class Detectors(FieldsOnly):
     def _n_tones(self) -> int:
         return self._tone_grid[0] * self._tone_grid[1] * self.patches.shape.channels
 
-    @cached_property
+    @derived
     def _network(self) -> Network:
-        return Network(self.rules)
+        return Network(self.rules, self.centre.dtype)
 
 
 def _pool(values: Tensor, grid: tuple[int, int]) -> Tensor:
     """(B, lines, columns, N) from (B, h, w, N)."""
-    down, across = (_windows(values.shape[1 + axis], grid[axis], values.device) for axis in (0, 1))
+    sizes = zip(values.shape[1:3], grid, strict=True)
+    down, across = (torch.from_numpy(_windows(*pair)).to(values) for pair in sizes)
     return across @ (down @ values.flatten(2)).unflatten(2, values.shape[2:])
 
 
 @cache
-def _windows(n_places: int, n_cells: int, device: torch.device) -> Tensor:
+def _windows(n_places: int, n_cells: int) -> NDArray[np.float32]:
     """(cells, places): Gaussian windows that overlap, so that a small shift changes little."""
-    places = (torch.arange(n_places, dtype=torch.float32, device="cpu") + 0.5) * n_cells / n_places
-    offsets = places - 0.5 - torch.arange(n_cells, device="cpu")[:, None]
-    weights = (-2 * offsets.square()).exp() * (offsets.abs() < 2)
-    return (weights / weights.sum(1, keepdim=True)).to(device)
+    offsets = (np.arange(n_places) + 0.5) * n_cells / n_places - 0.5 - np.arange(n_cells)[:, None]
+    weights = np.exp(-2 * offsets**2) * (np.abs(offsets) < 2)
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)

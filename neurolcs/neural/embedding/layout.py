@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -41,6 +41,8 @@ _ALIKE = 10  # axes are turned together if their variances are within this facto
 @dataclass
 class Embedding:
     """Maps for all N rules; or for the general rule alone, M = 1, which makes it PCA."""
+
+    weight_names: ClassVar[tuple[str, ...]] = ("maps",)
 
     maps: Tensor = saved_as("maps")  #: (M, H + 1, H) from a rule's (code, 1) to the embedding
     anchors: Tensor = saved_as("anchors")  #: (M, H) where each rule's centre lies in the embedding

@@ -1,6 +1,7 @@
 """An embedding that begins with some given columns, and fills up with the data's own axes."""
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -17,6 +18,8 @@ _LANDMARKS = 128  # that the way back bends through
 @dataclass(frozen=True)
 class Maps:
     """All are float64, on the CPU. The K given columns come to k ≤ H of the embedding's."""
+
+    weight_names: ClassVar[tuple[str, ...]] = ("forward",)
 
     forward: Tensor = saved_as("forward")  #: (K + E + 1, H) from those columns, the data and 1
     landmarks: Tensor = saved_as("landmarks")  #: (L, k), or (L, H) if k is 0
@@ -61,7 +64,9 @@ class Maps:
         return replace(maps, back=ridge(maps.features(z), inputs))
 
     def embed(self, columns: Tensor, x: Tensor) -> Tensor:
-        return torch.addmm(self.forward[-1], torch.cat([columns, x], 1), self.forward[:-1])
+        """(B, H), in the type of the maps and on their device."""
+        both = torch.cat([columns.to(self.forward), x.to(self.forward)], 1)
+        return torch.addmm(self.forward[-1], both, self.forward[:-1])
 
     def invert(self, z: Tensor) -> Tensor:
         return self.features(z[:, : self.forward.shape[1]].cpu().double()) @ self.back

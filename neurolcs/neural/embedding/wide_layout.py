@@ -7,14 +7,13 @@ a table's inputs, the directions of sparse rows, or the pooled matches of images
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
-from typing import Self
+from typing import ClassVar, Self
 
 import torch
 from torch import Tensor
 
-from neurolcs.caching import FieldsOnly
+from neurolcs.caching import FieldsOnly, derived
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.conditions.subspaces import principal_axes
@@ -53,6 +52,8 @@ _IMAGE_AXES = 192  # that the steadiest are sought among
 class Chart(FieldsOnly):
     """Small rules for the leading scores, and a linear map from their niche code."""
 
+    weight_names: ClassVar[tuple[str, ...]] = ("maps",)
+
     rules: Regions = saved_as("rules")
     maps: Tensor = saved_as("maps")  #: (N, h + 1, K)
 
@@ -77,7 +78,7 @@ class Chart(FieldsOnly):
         x = scores[:, : self.rules.basis.n_inputs].contiguous()
         return NicheCode.of(self._networks[x.dtype], x).times(self.maps)
 
-    @cached_property
+    @derived
     def _networks(self) -> dict[torch.dtype, Network]:
         return {}
 
@@ -85,6 +86,8 @@ class Chart(FieldsOnly):
 @dataclass(frozen=True)
 class WideLayout(FieldsOnly):
     """`centre` and `axes` are on the model's device, as is the chart."""
+
+    weight_names: ClassVar[tuple[str, ...]] = ("axes",)
 
     centre: Tensor = saved_as("centre")  #: (F,)
     axes: Tensor = saved_as("axes")  #: (E, F) to scores, of which the leading have a variance of 1
@@ -136,11 +139,11 @@ class WideLayout(FieldsOnly):
         return cls(centre, (turn.T @ axes).contiguous(), maps, chart)
 
     def embed(self, x: Tensor) -> Tensor:
-        """(B, H) float64 on the CPU, from (B, F)."""
+        """(B, H) from (B, F)."""
         scores = self._product.apply(x - self.centre.to(x.dtype))
         columns = self.chart.columns(scores) if self.chart else scores[:, :0]
         leading = scores[:, : len(self.maps.forward) - columns.shape[1] - 1]
-        return self.maps.embed(columns.cpu().double(), leading.cpu().double())
+        return self.maps.embed(columns, leading)
 
     def export(self) -> dict[str, Tensor]:
         return to_saved(self) | (to_saved(self.chart, "chart") if self.chart else {})
@@ -153,6 +156,6 @@ class WideLayout(FieldsOnly):
             chart = Chart(rules, placed["chart.maps"])
         return from_saved(cls, placed, maps=from_saved(Maps, tensors, "maps"), chart=chart)
 
-    @cached_property
+    @derived
     def _product(self) -> Product:
         return Product(self.axes)

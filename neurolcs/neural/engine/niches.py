@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag, pad
 
 from neurolcs.neural.devices.blocks import in_blocks
+from neurolcs.neural.devices.tracing import is_traced
 
 GENERAL = 0  #: the index of the one rule that matches every row and learns from them all
 TINY = 1e-12  #: a squared length that is nothing beside scaled data, whose variance is 1
@@ -30,7 +31,7 @@ class Niches:
 
     def at(self, places: Tensor) -> "Niches":
         """The rules at each row's `places`, (B, K)."""
-        rows = torch.arange(len(places), device=places.device)[:, None]
+        rows = torch.arange(places.shape[0], device=places.device)[:, None]
         return Niches(**{n: t[rows, places] if t.ndim > 1 else t for n, t in vars(self).items()})
 
     def with_general(self, code: Tensor, cost: Tensor) -> "Niches":
@@ -52,6 +53,8 @@ class Niches:
 
 def blend(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """For each row b, the sum over k of weights[b, k] * table[index[b, k]]: (B, D)."""
+    if is_traced():  # ONNX would make a loop of the bags
+        return (weights[:, None] @ table[index])[:, 0]
     return embedding_bag(index, table, per_sample_weights=weights, mode="sum")
 
 

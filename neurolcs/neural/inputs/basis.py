@@ -1,11 +1,10 @@
 """The axes that the rules of a wide table share, so that each needs only a few weights."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from torch import Tensor
 
-from neurolcs.caching import FieldsOnly
+from neurolcs.caching import FieldsOnly, derived
 from neurolcs.neural.conditions.subspaces import nearest_rows, principal_axes
 from neurolcs.neural.devices.products import Product
 from neurolcs.neural.engine.draws import Draws
@@ -59,6 +58,6 @@ class Basis(FieldsOnly):
         """(..., I) from (..., E)."""
         return z if self.is_none else self._products[1].apply(z)
 
-    @cached_property
+    @derived
     def _products(self) -> tuple[Product, Product]:
         return Product(self.axes), Product(self.axes.T)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from neurolcs.caching import FieldsOnly
+from neurolcs.neural.devices.tracing import asinh
 from neurolcs.neural.inputs.sparse import Values
 from neurolcs.storage import saved_as
 
@@ -49,7 +50,7 @@ class Tails(FieldsOnly):
     def compress(self, x: Tensor) -> Tensor:
         """asinh keeps the unit near the median, and is a logarithm far from it on either side."""
         heavy, median, knee = self._heavy
-        return x.index_copy(1, heavy, median + knee * ((x[:, heavy] - median) / knee).asinh())
+        return x.index_copy(1, heavy, median + knee * asinh((x[:, heavy] - median) / knee))
 
     def expand(self, x: Tensor) -> Tensor:
         """Undo `compress`."""
@@ -83,9 +84,14 @@ class Levels(FieldsOnly):
     def undo(self, inputs: Tensor, x: Tensor) -> None:
         """Write the place of each category's strongest level into its column of `x`."""
         strength = (inputs + self.share).masked_fill_(self.place == GAP_LEVEL, -torch.inf)
-        for column in self.column.unique().tolist():
+        for column in self.categories.tolist():
             own = self.column == column
             x[:, column] = self.place[own][strength[:, own].argmax(1)]
+
+    @cached_property
+    def categories(self) -> Tensor:
+        """The columns that have levels."""
+        return self.column.unique()
 
     @cached_property
     def _has_gap_level(self) -> Tensor:
@@ -141,15 +147,15 @@ class Scaling(FieldsOnly):
         return 0.0
 
     def apply(self, x: Values, *, gaps_are_levels: bool = True) -> Tensor:
-        """(B, D) from (B, I), which it may overwrite."""
+        """(B, D) from (B, I)."""
         assert isinstance(x, Tensor)
         levels = self.levels.apply(x, gaps_are_levels) if len(self.levels.column) else None
         x = self.tails.apply(x, sentinels_are_gaps=self.keeps_gaps)
-        x = x.sub_(self.offset).div_(self.unit).clamp_(-REACH, REACH)
+        x = (x - self.offset).div_(self.unit).clamp_(-REACH, REACH)
         if len(self._constants):
             x.index_fill_(1, self._constants, 0.0)
-        if levels is not None:
-            x = torch.cat([x[:, self.numbers], levels], 1)
+        x = x if len(self.numbers) == len(self.unit) else x[:, self.numbers]
+        x = x if levels is None else torch.cat([x, levels], 1)
         if not self.keeps_gaps:
             x = x.nan_to_num_(0.0)
         return x if self.basis is None else x @ self.basis.T
@@ -179,7 +185,7 @@ class Scaling(FieldsOnly):
 
     def outside(self, x: Values) -> Tensor:
         """(B,): the squared distance of the rows `x` from all that the rules can give."""
-        return torch.zeros(len(x), dtype=torch.float64)
+        return self.unit.new_zeros(len(x))
 
     def tamed(self, x: Tensor) -> Tensor:
         """The numbers `x` with wild values pulled in, and with each column's mean in its gaps."""
@@ -192,7 +198,7 @@ class Scaling(FieldsOnly):
         It is that of wild values, of constant columns that have moved, and of unseen levels.
         """
         assert isinstance(x, Tensor)
-        distance = self.outside(x) + (x[:, self.levels.column.unique()] == -1).sum(1) * _SURPRISE
+        distance = self.outside(x) + (x[:, self.levels.categories] == -1).sum(1) * _SURPRISE
         if not self.tails.is_idle:
             beyond = (x - x.clamp(*self.tails.fences)).div_(self.unit).clamp_(-REACH, REACH)
             distance = distance + beyond.square_().nansum(1)

@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
 BLOCK_CELLS = 2**19  #: made dense at once
 _BLOCK_ROWS = 8192
+_GPU_CELLS = 2**25  # that are sent at once
 _JUDGED_ROWS = 256  # that tell whether a dense table is mostly zeros
 _COMMONEST = 256  # columns of a sparse table: tests on rarer ones would match too few rows
 
@@ -105,6 +106,22 @@ class Matrix:
         for block in self.blocks(allow_missing=allow_missing):
             yield from torch.from_numpy(block).split(most)
 
+    def tensors_on(self, device: torch.device, *, allow_missing: bool = True) -> Iterator[Any]:
+        """As `tensors`. A GPU gets large blocks in the table's own type, and checks them itself."""
+        if device.type == "cpu" or issparse(self.data):
+            for block in self.tensors(allow_missing=allow_missing):
+                yield block.to(device) if isinstance(block, torch.Tensor) else block
+            return
+        size = max(1, _GPU_CELLS // self.n_columns)
+        kind = self.data.dtype if self.data.dtype in (np.uint8, np.float32) else np.float64
+        for start in range(0, self.n_rows, size):
+            block = torch.from_numpy(np.array(self.data[start : start + size], kind, order="C"))
+            block = block.to(device).double()
+            if (block.abs() > LARGEST if allow_missing else ~(block.abs() <= LARGEST)).any():
+                for _ in self.blocks(allow_missing=allow_missing):  # which names the cell
+                    pass
+            yield block
+
     @property
     def dtype(self) -> torch.dtype:
         """What its rows are answered in."""
@@ -126,6 +143,10 @@ class SparseMatrix(Matrix):
 
     def compact(self) -> Any:
         return sparse.stacked([block.cells for block in self.tensors()] or [self.values([]).cells])
+
+    def tensors_on(self, device: torch.device, *, allow_missing: bool = True) -> Iterator[Any]:
+        """They are projected on the CPU, which leaves little to send."""
+        return self.tensors()
 
     def commonest_columns(self) -> NDArray[np.intp]:
         counts = sum(block.column_sums() for block in self.tensors())

@@ -7,12 +7,14 @@ A patch loses its mean and most of its contrast, and is then whitened, as in Coa
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
+from neurolcs.caching import FieldsOnly
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.inputs.images import ImageShape
@@ -37,7 +39,7 @@ class Scale(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Patches:
+class Patches(FieldsOnly):
     """A patch has P values, by channel, line and column. Tensors are on the CPU."""
 
     sides: Tensor = saved_as("sides")  #: (4,) int64, an `ImageShape`
@@ -56,7 +58,7 @@ class Patches:
         unit = (shape.planes(rows) - level[:, None, None]).square().mean().sqrt()
         none = torch.zeros((), dtype=torch.float32)
         patches = cls(torch.tensor(shape), level, torch.where(unit > 0, unit, 1), none, none)
-        found = [patches._centred(scale).flatten(0, 2) for scale in patches.scales(rows)]
+        found = [patches._centred(scale).flatten(0, 2) for scale in patches.scales(rows, none)]
         contrast = [each.square().mean(1) for each in found]
         patches = replace(patches, faint=_FAINT * torch.cat(contrast).mean() + TINY)
         chosen = []
@@ -70,7 +72,7 @@ class Patches:
         whitening /= (x @ whitening).square().mean().sqrt().clamp_min(1e-6)
         return replace(patches, whitening=whitening), x @ whitening
 
-    @property
+    @cached_property
     def shape(self) -> ImageShape:
         height, width, channels, channels_first = self.sides.tolist()
         return ImageShape(height, width, channels, bool(channels_first))
@@ -83,13 +85,13 @@ class Patches:
         sides[longer] = min(max(_SIDE, _FEWEST_PIXELS // min(sides)), max(height, width))
         return ImageShape(sides[0], sides[1], channels, channels_first=True)
 
-    def scales(self, rows: Tensor, device: torch.device | None = None) -> Iterator[Scale]:
+    def scales(self, rows: Tensor, like: Tensor) -> Iterator[Scale]:
         """The images `rows`, (B, I), halved for as long as they hold two patches side by side.
 
-        The main scale is the first that needs no stride.
+        The main scale is the first that needs no stride. All take the type and device of `like`.
         """
         planes = (self.shape.planes(rows) - self.level[:, None, None]) / self.unit
-        planes, patch = planes.clamp(-1e6, 1e6).to(device, torch.float32), self.patch_shape[:2]
+        planes, patch = planes.clamp(-1e6, 1e6).to(like), self.patch_shape[:2]
         is_past_main = False
         while True:
             sides = planes.shape[2:]

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from neurolcs.caching import derived
 from neurolcs.neural.conditions.subspaces import principal_axes
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.inputs.columns import REACH, Levels, Scaling, Tails
 from neurolcs.neural.inputs.matrix import Floats, Matrix, SparseMatrix
-from neurolcs.neural.inputs.sparse import SparseRows, Values, as_csr, stacked
+from neurolcs.neural.inputs.sparse import SparseRows, Values, normalised, stacked
 from neurolcs.storage import from_saved, saved_as, to_saved
 
 MOST_PIXELS = 4096  #: values in an image that the rules see one by one
@@ -27,6 +28,8 @@ _DOUBT = 0.5  # times the mean column's filled cells, added to each: lower gives
 @dataclass(frozen=True)
 class Projected(Scaling):
     """Rules see the inputs' coordinates along `axes`. A gap counts as its column's usual value."""
+
+    weight_names: ClassVar[tuple[str, ...]] = ("axes",)
 
     axes: Tensor = saved_as("axes", kw_only=True)  #: (E, D) float32, orthonormal
     lost: Tensor = saved_as("lost", kw_only=True)  #: 0-d, the usual squared distance from them
@@ -56,25 +59,22 @@ class Projected(Scaling):
         return float(self.lost)
 
     def whole(self, x: Values) -> Values:
-        """(B, D) float32: the inputs before they are projected. It may overwrite `x`."""
-        return super().apply(x).float().nan_to_num_(0.0)
+        """(B, D) float32: the inputs before they are projected."""
+        return super().apply(x).to(self.axes.dtype).nan_to_num(0.0)
 
     def apply(self, x: Values, *, gaps_are_levels: bool = True) -> Tensor:
-        return (self.whole(x) @ self.table).double()
+        return (self.whole(x) @ self.table).to(self.unit.dtype)
 
     def unprojected(self, x: Tensor) -> Tensor:
-        whole = self.whole(x)
-        return (
-            whole if isinstance(whole, Tensor) else torch.tensor(whole.cells.toarray())
-        ).double()
+        return torch.as_tensor(self.whole(x), dtype=torch.float64)
 
     def lift(self, inputs: Tensor) -> Tensor:
         return (inputs.float() @ self.axes.to(inputs.device)).to(inputs.dtype)
 
     def outside(self, x: Values) -> Tensor:
-        return _outside(self.whole(x.clone()), self.table)
+        return _outside(self.whole(x), self.table)
 
-    @cached_property
+    @derived
     def table(self) -> Tensor:
         """(D, E): the axes, laid out for multiplying."""
         return self.axes.T.contiguous()
@@ -122,7 +122,7 @@ class SparseScaling(Projected):
         sample = matrix.spread(max(_FEWEST_ROWS, int(_SAMPLE_CELLS * n_rows / (1 + count.sum()))))
         whole = SparseRows(stacked([plain.whole(block).cells for block in sample.tensors()]))
         n_axes = max(_SPARSE_AXES, min(2 * n_hidden, n_hidden + 64))
-        axes = _find_axes(whole.normalised(), n_axes, 4, seed)  # or long texts would choose them
+        axes = _find_axes(normalised(whole), n_axes, 4, seed)  # or long texts would choose them
         length = (whole @ axes.T).double().square().mean().sqrt().clamp_min(1e-6)
         lost = _outside(whole, axes.T).mean() / length**2
         return cls(**parts, unit=unit * length, axes=axes, lost=lost)
@@ -131,8 +131,10 @@ class SparseScaling(Projected):
     def numbers(self) -> Tensor:
         return self.varies.nonzero()[:, 0]
 
-    def whole(self, x: Values) -> SparseRows:
-        rows = SparseRows(as_csr(x.numpy())) if isinstance(x, Tensor) else x
+    def whole(self, x: Values) -> Any:
+        """`SparseRows` stay sparse."""
+        if isinstance(rows := x, Tensor):
+            return super().whole(x)
         places, values = rows.cells.indices, rows.cells.data
         offset, unit, knee = (part.numpy() for part in (self.offset, self.unit, self.tails.knee))
         values = np.where(np.isnan(values), offset[places], _compressed(values, knee[places]))

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding_bag, normalize
 
 #: A table counts as sparse from this many columns, if at most this share of its cells is not zero.
 #: A narrower or fuller one costs little as it is, and its rules can then see every column.
@@ -57,10 +57,6 @@ class SparseRows:
         """(..., I) from `left`, (..., B)."""
         return (self.T @ left.flatten(0, -2).T).T.contiguous().unflatten(0, left.shape[:-1])
 
-    def clone(self) -> "SparseRows":
-        """Itself, as nothing writes to it."""
-        return self
-
     def with_values(self, values: NDArray[Any]) -> "SparseRows":
         """The same cells, holding `values`."""
         cells = self.cells
@@ -77,12 +73,6 @@ class SparseRows:
         """(I,): the same for columns. With no `values`, the cells are counted."""
         return np.bincount(self.cells.indices, values, self.shape[1]).astype(float)
 
-    def normalised(self) -> "SparseRows":
-        """Each row with a length of 1, unless it is empty."""
-        values = self.cells.data.astype(float)
-        length = np.sqrt(self.row_sums(values**2)).clip(min=1e-30)
-        return self.with_values((values / length.repeat(np.diff(self.cells.indptr))).astype("f4"))
-
 
 Values = Tensor | SparseRows  #: (B, I) rows
 
@@ -94,6 +84,14 @@ def as_csr(rows: Any) -> sparse.csr_array:
     cells.sum_duplicates()
     cells.eliminate_zeros()
     return cells
+
+
+def normalised(x: Values) -> Values:
+    """Each row with a length of 1, unless it is empty."""
+    if isinstance(x, Tensor):
+        return normalize(x)
+    length = np.sqrt(x.row_sums(x.cells.data.astype(float) ** 2)).clip(min=1e-12)
+    return x.with_values((x.cells.data / length.repeat(np.diff(x.cells.indptr))).astype(np.float32))
 
 
 def columns_of(values: Values, places: Tensor) -> Tensor:

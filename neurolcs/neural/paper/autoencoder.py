@@ -11,7 +11,6 @@ from neurolcs.neural.conditions import subspaces
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.embedding.layout import Embedding, LayoutName
-from neurolcs.neural.embedding.niche_code import BLOCKS, NicheCode
 from neurolcs.neural.engine.credit import COUNTS
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Niches, Pairs
@@ -20,6 +19,7 @@ from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
+from neurolcs.neural.paper.encoder import SigmoidEncoder
 from neurolcs.neural.paper.runs import PaperRuns, random_rules
 from neurolcs.neural.paper.sigmoid import Layout, SigmoidRules
 from neurolcs.resources import require_memory
@@ -133,27 +133,18 @@ class PaperAutoencoder:
         genes, layout = self.rules.genes.to(x.dtype), self.genome
         return layout.sums(genes, layout.hidden(genes, x), slice(-1, None))[:, 0].T > 0
 
-    def best(self, x: Tensor, k: int = 1) -> Niches:
-        genes = self.rules.genes.to(x.dtype)
-        return Niches.by_blocks(lambda b: self.genome.rank(genes, b, k), x, self._block_rows())
+    @property
+    def encoder(self) -> SigmoidEncoder:
+        return SigmoidEncoder(self.rules.genes, self.genome, self.frame, self.embedding)
+
+    def best(self, x: Tensor) -> Niches:
+        return self.encoder.best(x)
 
     def decode(self, rule: Tensor, code: Tensor) -> Tensor:
-        genes = self.rules.genes[rule].to(code.dtype)
-        return self.genome.sums(genes, code[..., None])[:, :-1, 0].sigmoid()
-
-    def embed(self, x: Tensor) -> Tensor:
-        best = self.best(x)
-        outputs = self.decode(best.rule[:, 0], best.code[:, 0])
-        return self.embedding.embed(Network(self.frame, x.dtype), outputs)
+        return self.encoder.decode(rule, code)
 
     def invert(self, z: Tensor) -> Tensor:
         return self.embedding.invert(Network(self.frame, z.dtype), z)
-
-    def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
-        return NicheCode.from_niches(self.best(x, BLOCKS + 1))
-
-    def code_units(self) -> Tensor:
-        return torch.ones_like(self.rules.error[:, None])
 
     def living(self) -> Tensor:
         return torch.arange(len(self.rules))
@@ -185,9 +176,6 @@ class PaperAutoencoder:
         if tensors["generator"].shape == draws.generator.get_state().shape:
             draws.generator.set_state(tensors["generator"])
         return model
-
-    def _block_rows(self) -> int:
-        return max(8, 2**21 // (len(self.rules) * self.genome.n_inputs))
 
     def _move_frame(self, x: Tensor) -> None:
         frame, region = self.frame, self.frame.condition

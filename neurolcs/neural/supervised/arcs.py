@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from neurolcs.neural.devices.products import inner_products
+from neurolcs.neural.devices.tracing import is_traced
 from neurolcs.neural.supervised.bins import RING
 
 MOST_TESTS = 10  #: in a condition: more reach deeper interactions, and are harder to read
@@ -49,6 +50,10 @@ def count(conditions: Tensor) -> Tensor:
 
 def passes(tests: Tensor, codes: Tensor) -> Tensor:
     """(..., B) uint8: 1 for the rows of `codes`, (V, B), that pass each of `tests`, (...)."""
+    if is_traced():  # ONNX has few operations on bytes
+        view, first, width = tests // RING**2 % 2**24, tests // RING % RING, tests % RING
+        offsets = codes.int()[view] + (RING - first.int()[..., None])
+        return (offsets % RING <= width.int()[..., None]).int()
     view, first, width = unpack(tests.reshape(-1, 1))
     found = codes.index_select(0, view[:, 0]).sub_(first).le_(width)  # bytes wrap round
     return found.view(*tests.shape, codes.shape[1])

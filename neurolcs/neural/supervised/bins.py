@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from neurolcs.caching import FieldsOnly
+from neurolcs.neural.devices.tracing import count_below
 from neurolcs.neural.inputs.matrix import Floats
 from neurolcs.neural.inputs.sparse import Values, columns_of
 from neurolcs.neural.supervised.examples import Examples
@@ -85,14 +86,14 @@ class Bins(FieldsOnly):
         return torch.cat([numbers, categories], 1)
 
     def encode(self, block: Values) -> Tensor:
-        """(V, B) uint8 from the numeric forms `block`, (B, I), on the CPU."""
-        cells = columns_of(block, self.column).T.contiguous()
+        """(V, B) uint8 from the numeric forms `block`, (B, I)."""
+        cells = columns_of(block, self.column).detach().T.contiguous()
         numbers, categories = cells[: self.n_numbers], cells[self.n_numbers :]
-        codes = torch.searchsorted(self.edges, numbers).add_(1).byte()
-        codes = torch.where(numbers.isnan(), self.fill[:, None], codes)
-        return torch.cat(
-            [codes, self._lookup.gather(1, _entries(categories).clamp_max(self.tables.shape[1]))]
+        codes = torch.where(
+            numbers.isnan(), self.fill[:, None], count_below(self.edges, numbers) + 1
         )
+        entries = _entries(categories).clamp_max(self.tables.shape[1])
+        return torch.cat([codes.byte(), self._lookup.gather(1, entries)])
 
     def only(self, views: Tensor) -> "Bins":
         """Just these `views`, which are in rising order."""

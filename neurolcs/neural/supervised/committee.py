@@ -1,7 +1,7 @@
 """A fitted predictor: up to three kinds of rule, whose scores add up by their shares."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.projection import export_scaling, restore_scaling
+from neurolcs.neural.inputs.projection import SparseScaling, export_scaling, restore_scaling
 from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.supervised import mixing
 from neurolcs.neural.supervised.bins import Bins
@@ -40,6 +40,8 @@ class HeldOut(NamedTuple):
 @dataclass
 class Committee:
     """The tensors are float64 on the CPU, and in the user's units."""
+
+    weight_names: ClassVar[tuple[str, ...]] = ("shares", "constant")
 
     loss: Loss
     sight: Sight
@@ -68,18 +70,19 @@ class Committee:
 
     def scores(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(O, B) for the numeric forms `values`, (B, I). Rules are evaluated in `dtype`."""
-        block, scores = self.block(values, dtype), self.constant[:, None].repeat(1, len(values))
+        block, scores = self.block(values, dtype), self.constant[:, None]
         for member, share in zip(self.members, self.shares, strict=True):
-            scores.addcmul_(member.scores(block).cpu().double(), share[:, None])
+            scores = scores.addcmul(member.scores(block).to(scores), share[:, None])
         return scores
 
     def strangeness(self, values: Values) -> Tensor:
         """(B,): the columns in which a row is well outside their range, or has no usual level."""
-        if not isinstance(values, Tensor):  # most of a sparse row's columns are rare anyway
-            return torch.zeros(len(values), dtype=torch.int64)
+        if isinstance(self.scaling, SparseScaling):  # most of whose columns are rare anyway
+            return self.unit.new_zeros(values.shape[0], dtype=torch.int64)
+        assert isinstance(values, Tensor)
         (low, high), levels, numbers = self.scaling.span, self.scaling.levels, self.scaling.numbers
         is_far = (values - values.clamp(low, high)).abs() > _MARGIN * (high - low)
-        is_given = ~values[:, levels.column.unique()].isnan()
+        is_given = ~values[:, levels.categories].isnan()
         n_usual = (values[:, levels.column] == levels.place).sum(1)
         return is_far[:, numbers].sum(1) + is_given.sum(1) - n_usual
 

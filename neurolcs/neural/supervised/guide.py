@@ -71,13 +71,18 @@ class Guide:
 
     def columns(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, k) float64, for the numeric forms `values`, (B, I)."""
-        columns = self.points.new_zeros(len(values), self.points.shape[1])
-        is_new, hashes = torch.ones(len(values), dtype=torch.bool), _hashes(values)
+        columns = self.points.new_zeros(values.shape[0], self.points.shape[1])
+        if columns.shape[1] == 0:
+            return columns
+        if not self.recalled:
+            return self._as_columns(self.stream.scores(values, dtype))
+        hashes = _hashes(values).to(columns.device)
+        is_new = torch.ones_like(hashes, dtype=torch.bool)
         for known, own in self.recalled.values():
             places = torch.searchsorted(known, hashes).clamp_max(len(known) - 1)
             found = is_new & (known[places] == hashes)
             columns[found], is_new = own[places[found]].double(), is_new & ~found
-        if columns.shape[1] and is_new.any():
+        if is_new.any():
             columns[is_new] = self._as_columns(self.stream.scores(values[is_new], dtype))
         return columns
 

@@ -87,6 +87,13 @@ class LabelLayout:
         """(B, K): all the targets' columns, for the numeric forms `values`."""
         return torch.cat([guide.columns(values, dtype) for guide in self.guides], 1)
 
+    def without_rows(self, *, recalls: bool) -> Self:
+        """All that it needs to answer. Unless it `recalls` training rows, every row is new."""
+        guides = [replace(g, stream=g.stream.without_rows()) for g in self.guides]
+        return replace(
+            self, guides=guides if recalls else [replace(g, recalled={}) for g in guides]
+        )
+
     def export(self) -> tuple[list[Any], dict[str, Tensor]]:
         states: list[Any] = []
         tensors = to_saved(self.maps) if self.maps else {}

@@ -27,6 +27,8 @@ _STEPS = 8  # at each ridge
 class Linear(Member):
     kind: ClassVar[str] = "linear"
 
+    weight_names: ClassVar[tuple[str, ...]] = ("weights",)
+
     weights: Tensor = saved_as("weights")  #: (O, D + 1), with the constants last
     experience: Tensor = saved_as("experience")  #: (1,)
     error: Tensor = saved_as("error")  #: (1,) per output, on held-out rows

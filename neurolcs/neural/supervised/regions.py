@@ -5,17 +5,19 @@ They follow smooth changes across many columns at once, so they suit pixels and 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from neurolcs.caching import derived
 from neurolcs.neural.bodies.base import Body, votes
 from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.conditions.ellipsoid import Ellipsoid
 from neurolcs.neural.conditions.subspaces import principal_axes
+from neurolcs.neural.devices.blocks import in_blocks
+from neurolcs.neural.devices.tracing import is_traced
 from neurolcs.neural.engine import credit
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.learner import covered
@@ -39,7 +41,7 @@ _FIRST_RIDGE, _RIDGE_STEP, _RIDGES = 0.1, 8.0, 5  # held-out rows move the ridge
 _FLOOR = 0.06  # of a class's share of the rows: its least vote, as least squares can give it none
 _NOTABLE = 0.25  # of the mean importance: a column with this much counts half
 _PROBES = 64  # rows that the columns' importance is measured on
-_ROWS_AT_ONCE = 2**14
+_ROWS_AT_ONCE, _FETCHED = 2**14, 2**27  # and weights
 
 
 @dataclass
@@ -48,16 +50,29 @@ class Ridge(RuleTensors):
 
     general_cost: ClassVar[float] = 16.0  # so the general rule only answers far from every niche
 
+    weight_names: ClassVar[tuple[str, ...]] = ("nodes", "head")
+
     origin: Tensor = saved_as("origin")  #: (N, E)
     nodes: Tensor = saved_as("nodes")  #: (N, E + 1, M) weights, then phases
     head: Tensor = saved_as("head")  #: (N, F, outputs)
 
-    def features(self, rule: int, x: Tensor) -> Tensor:
-        offset = pad(x - self.origin[rule].to(x.dtype), (0, 1), value=1.0)
-        return torch.cat([offset, (offset @ self.nodes[rule].to(x.dtype)).sin_()], 1)
+    def features(self, rule: int | Tensor, x: Tensor) -> Tensor:
+        """(..., B, F) from the rows `x`, (..., B, E), for one rule or for `rule`, (...)."""
+        offset = pad(x - self.origin[rule].to(x.dtype)[..., None, :], (0, 1), value=1.0)
+        return torch.cat([offset, (offset @ self.nodes[rule].to(x.dtype)).sin_()], -1)
 
     def outputs(self, rule: Tensor, x: Tensor) -> Tensor:
-        """(B, K, outputs) for `rule`, (B, K), and the rows `x`, (B, E)."""
+        """(B, K, outputs) for `rule`, (B, K), and the rows `x`, (B, E).
+
+        A CPU takes the rules in turn. Elsewhere each row fetches its own rules' weights.
+        """
+
+        def fetched(rule: Tensor, x: Tensor) -> list[Tensor]:
+            return [(self.features(rule, x[:, None, None]) @ self.head[rule].to(x.dtype))[:, :, 0]]
+
+        if is_traced() or not x.is_cpu:
+            per_row = rule.shape[1] * (self.nodes[0].numel() + self.head[0].numel())
+            return in_blocks(fetched, max(1, _FETCHED // per_row), rule, x)[0]
         outputs = x.new_empty(rule.numel(), self.head.shape[2])
         for number, places in _by_group(rule):
             features = self.features(number, x[places // rule.shape[1]])
@@ -143,9 +158,9 @@ class Regions(Member):
 
     def _seen(self, block: Block) -> Tensor:
         low, high = self.span.to(block.dtype)
-        return (block.for_regions @ self.axes.T.to(block.dtype)).clamp_(low, high)
+        return (block.for_regions @ self.axes.T.to(block.dtype)).clamp(low, high)
 
-    @cached_property
+    @derived
     def _matchers(self) -> dict[torch.dtype, Matcher]:
         return {}
 

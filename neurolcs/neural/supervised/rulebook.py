@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from neurolcs.neural.devices.tracing import is_traced
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.supervised import arcs
 from neurolcs.neural.supervised.arcs import EMPTY
@@ -26,6 +27,8 @@ class Rulebook(Member):
     """The most useful rule is first. Only `bins` stays on the CPU."""
 
     kind: ClassVar[str] = "tests"
+
+    weight_names: ClassVar[tuple[str, ...]] = ("weights", "bias")
 
     bins: Bins = saved_as("bins")
     conditions: Tensor = saved_as("conditions")  #: (N, K) int64, as in `arcs`
@@ -97,11 +100,13 @@ class Rulebook(Member):
         return len(self.conditions)
 
     def scores(self, block: Block) -> Tensor:
-        codes, order = arcs.Codes(self.bins.encode(block.values).to(block.device)), self._by_length
-        added = codes.add_up(
-            self.conditions[order][None], self.weights[order][None].to(block.dtype)
-        )
-        return added[0] + self.bias.to(block.dtype)[:, None]
+        codes, order = self.bins.encode(block.values).to(block.device), self._by_length
+        conditions, weights = self.conditions[order], self.weights[order].to(block.dtype)
+        if is_traced():
+            added = weights.T @ arcs.passes(conditions, codes).amin(1).to(block.dtype)
+        else:
+            added = arcs.Codes(codes).add_up(conditions[None], weights[None])[0]
+        return added + self.bias.to(block.dtype)[:, None]
 
     def match(self, block: Block) -> Tensor:
         codes = self.bins.encode(block.values).to(block.device)

@@ -12,7 +12,7 @@ from neurolcs.neural.embedding.detectors import Detectors
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 from neurolcs.neural.inputs.projection import SparseScaling
-from neurolcs.neural.inputs.sparse import Values
+from neurolcs.neural.inputs.sparse import SparseRows, Values, normalised
 from neurolcs.neural.inputs.survey import survey
 
 
@@ -32,18 +32,20 @@ class Sight:
     def linear_inputs(self, values: Values, device: torch.device, dtype: torch.dtype) -> Values:
         """(B, D), from the numeric forms `values`, which stay as they are."""
         if isinstance(self.scaling, SparseScaling):
-            return self.scaling.whole(values).normalised()
+            x = normalised(self.scaling.whole(values))
+            return x.to(device, dtype) if isinstance(x, Tensor) else x
         assert isinstance(values, Tensor)
         if self.detectors is not None:
             return self.detectors.code(self.scaling.tamed(values)).to(dtype)
-        return self.scaling.apply(values.clone()).nan_to_num_(0.0).to(device, dtype)
+        return self.scaling.apply(values).nan_to_num(0.0).to(device, dtype)
 
     def region_inputs(self, x: Values, device: torch.device, dtype: torch.dtype) -> Tensor:
         """(B, E), from the linear rule's inputs."""
-        if isinstance(x, Tensor):
+        if not isinstance(self.scaling, SparseScaling):
+            assert isinstance(x, Tensor)
             return x
-        assert isinstance(self.scaling, SparseScaling)
-        return torch.nn.functional.normalize(x @ self.scaling.table).to(device, dtype)
+        table = self.scaling.table if isinstance(x, SparseRows) else self.scaling.table.to(x)
+        return torch.nn.functional.normalize(x @ table).to(device, dtype)
 
     def by_column(self, importance: Tensor, *, of_regions: bool = False) -> Tensor:
         """(I,): the `importance` of each input, given to the columns behind it."""

@@ -6,7 +6,7 @@ fit came first, its committee stays, and the two share the say.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -58,6 +58,15 @@ class Stream:
             return old
         first, second = (committee.strangeness(values) for committee, _ in self.committees)
         return self._blend(old, new[0], first - second)
+
+    def predictions(self, values: Values, dtype: torch.dtype) -> Tensor:
+        """(B, outputs). Measurements stay in float64, which a large offset needs."""
+        found = self.target.loss.predictions(self.scores(values, dtype)).T
+        return found if self.target.classes is None else found.to(dtype)
+
+    def without_rows(self) -> Self:
+        """All that it needs to answer."""
+        return replace(self, memory=[])
 
     def add(self, rows: Labelled) -> bool:
         """Take more rows. Returns whether `renew` must now be called."""
@@ -186,7 +195,7 @@ class Stream:
     def _blend(self, old: Tensor, new: Tensor, leaning: Tensor) -> Tensor:
         """A row that is strange to one committee alone, as the sign of `leaning` tells, is left to
         the other. The chances of the classes that the stream lacks stay as the fit has them."""
-        trust = (leaning.sign().double() + self.trust).clamp(0, 1)
+        trust = (leaning.sign().to(old.dtype) + self.trust).clamp(0, 1)
         scores, loss = old.lerp(new, trust), self.target.loss
         if not isinstance(loss, Classes) or self.prior is None or self.lacking is None:
             return scores

@@ -1,0 +1,56 @@
+"""A fitted model as a `torch.nn.Module`, which runs the estimator's own code on its own tensors."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from neurolcs.neural.devices.placing import Slot, filled, outline
+from neurolcs.neural.devices.torch_state import plain_torch
+from neurolcs.neural.devices.tracing import is_traced
+
+
+class Layer(nn.Module):
+    """Rows in the user's units go in, as (B, `n_features`) or with more axes, as images have.
+
+    Its parameters are copies, so training them leaves the estimator as it was.
+    """
+
+    def __init__(self, function: Any, method: str, n_features: int, device: torch.device) -> None:
+        """`function.method(values, dtype)` is run. `function` is a tree of dataclasses."""
+        super().__init__()
+        tensors: dict[Slot, Tensor] = {}
+        self._outline, self._method = outline(function, tensors), method
+        self.n_features = n_features
+        for slot, tensor in tensors.items():
+            tensor = tensor.detach().to(device, copy=True).contiguous()
+            if slot.is_weight:
+                self.register_parameter(slot.name, nn.Parameter(tensor))
+            else:
+                self.register_buffer(slot.name, tensor)
+        #: It has the type that rows are scaled in, which `float()` lowers.
+        self.precision: Tensor
+        self.register_buffer("precision", torch.zeros(0, dtype=torch.float64, device=device))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        rows = rows.to_dense() if rows.layout != torch.strided else rows
+        if rows.ndim < 2 or rows.flatten(1).shape[1] != self.n_features:
+            raise ValueError(
+                f"each row must hold {self.n_features:,} values; got shape {tuple(rows.shape)}"
+            )
+        if is_traced():
+            return self._run(rows)
+        with plain_torch(inference=torch.is_inference_mode_enabled()):
+            if len(rows) == 0:
+                return self._run(rows.new_zeros(1, self.n_features))[:0]
+            return self._run(rows)
+
+    def extra_repr(self) -> str:
+        return f"n_features={self.n_features}"
+
+    def _run(self, rows: Tensor) -> Tensor:
+        values = rows.flatten(1).to(self.precision.dtype)
+        values = values.masked_fill(values.isnan(), torch.nan)  # so a gap's gradient is 0
+        function = filled(self._outline, lambda slot: getattr(self, slot.name), rows.device)
+        dtype = torch.float64 if rows.dtype == values.dtype == torch.float64 else torch.float32
+        return getattr(function, self._method)(values, dtype)
