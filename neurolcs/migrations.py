@@ -197,6 +197,7 @@ def _from_3_to_4(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
     streams = [state["stream"]] if "stream" in state else []
     if kind == "YCSAE":
         streams = (state["labels"] and state["labels"]["guides"]) or []
+        state["learns_patches"] = False
         if state["algorithm"] == "default":
             state["core"]["leans_on_pca"] = False
     for owner in [state, *(stream[name] for stream in streams for name in ("fitted", "recent"))]:

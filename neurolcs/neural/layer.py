@@ -23,14 +23,12 @@ class Layer(nn.Module):
         self._outline, self._method = outline(function, tensors), method
         self.n_features = n_features
         for slot, tensor in tensors.items():
-            tensor = tensor.detach().to(device, copy=True).contiguous()
-            if slot.is_weight:
-                self.register_parameter(slot.name, nn.Parameter(tensor))
-            else:
-                self.register_buffer(slot.name, tensor)
+            self.register_buffer(slot.name, tensor.detach().to(device, copy=True).contiguous())
         #: It has the type that rows are scaled in, which `float()` lowers.
         self.precision: Tensor
         self.register_buffer("precision", torch.zeros(0, dtype=torch.float64, device=device))
+        for name in self._weights_in_use([slot.name for slot in tensors if slot.is_weight]):
+            setattr(self, name, nn.Parameter(getattr(self, name)))
 
     def forward(self, rows: Tensor) -> Tensor:
         rows = rows.to_dense() if rows.layout != torch.strided else rows
@@ -47,6 +45,16 @@ class Layer(nn.Module):
 
     def extra_repr(self) -> str:
         return f"n_features={self.n_features}"
+
+    @torch.enable_grad()
+    def _weights_in_use(self, names: list[str]) -> list[str]:
+        """Those that a whole row's answer depends on. Others would never get a gradient."""
+        weights = [getattr(self, name).requires_grad_() for name in names]
+        total = self._run(self.precision.new_zeros(1, self.n_features)).sum()
+        gradients = torch.autograd.grad(total, weights, allow_unused=True)
+        for weight in weights:
+            weight.requires_grad_(False)
+        return [name for name, found in zip(names, gradients, strict=True) if found is not None]
 
     def _run(self, rows: Tensor) -> Tensor:
         values = rows.flatten(1).to(self.precision.dtype)

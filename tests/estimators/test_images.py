@@ -7,7 +7,7 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from torch.utils.data import DataLoader, TensorDataset
 
@@ -129,3 +129,24 @@ def test_a_wrong_shape_is_named(model):
         model.transform(DIGITS[:2].reshape(2, 4, 16))
     with pytest.raises(ValueError, match=r"shape \(8, 8\), but image_shape is \(4, 16\)"):
         YCSAE(image_shape=(4, 16)).fit(DIGITS[:9])
+    colour = YCSAE(image_shape=(8, 8, 3), **QUICK).fit(np.tile(DIGITS[:9].reshape(9, 64), 3))
+    with pytest.raises(ValueError, match=r"shape \(3, 8, 8\), but image_shape is \(8, 8, 3\)"):
+        colour.transform(np.zeros((2, 3, 8, 8)))
+
+
+def test_the_heights_of_a_spectrums_peaks_are_kept():
+    rng, places = np.random.default_rng(0), np.linspace(0, 1, 200)
+    shapes = np.exp(-(((places - np.linspace(0.15, 0.85, 5)[:, None]) / 0.03) ** 2))
+    heights = rng.uniform(size=(400, 7))
+    X = heights @ np.vstack([shapes, places, 1 + 0 * places]) + rng.normal(0, 0.01, (400, 200))
+    model = YCSAE(16, image_shape=(1, 200), **QUICK).fit(X[:300])
+    codes, y = model.transform(X), heights[:, 2]
+    assert LinearRegression().fit(codes[:300], y[:300]).score(codes[300:], y[300:]) > 0.99
+    assert np.mean((model.inverse_transform(codes) - X) ** 2) < 0.01 * X.var(0).mean()
+
+
+def test_gaps_in_large_images_are_filled_from_their_other_pixels():
+    rng, (line, column) = np.random.default_rng(0), np.mgrid[:70, :70]
+    X = np.sin((line + 2 * column) / 9 + rng.uniform(0, 7, (310, 1, 1))).astype(np.float32)
+    gappy = np.where(rng.random((10, 70, 70)) < 0.5, np.nan, X[300:])
+    assert np.std(YCSAE(4, **QUICK).fit(X[:300]).impute(gappy) - X[300:]) < 0.02

@@ -8,7 +8,7 @@ import torch
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 
 import neurolcs
@@ -135,3 +135,52 @@ def test_an_empty_table_gives_zeros():
     with pytest.warns(UserWarning, match="n_components"):
         codes = YCSAE(2, **QUICK).fit_transform(sparse.csr_array((30, 300)))
     assert np.abs(codes).max() < 1e-3
+
+
+def test_a_sum_over_the_cells_is_learnt():
+    prices = X @ np.random.default_rng(3).uniform(1, 2, X.shape[1])
+    own, peer = (
+        each.fit(X[:600], prices[:600]).score(X[600:], prices[600:])
+        for each in (LCSRegressor(**QUICK), Ridge())
+    )
+    assert own > peer - 0.03 > 0.7
+
+
+def test_codes_keep_a_rows_length(model):
+    length, codes = np.log(np.asarray(X.sum(1)).ravel()), model.transform(X)
+    assert LinearRegression().fit(codes[:600], length[:600]).score(codes[600:], length[600:]) > 0.5
+
+
+def test_one_gap_does_not_change_how_a_table_is_taken():
+    rows = X[:300].toarray()
+    rows[2, 0] = np.nan
+    assert YCSAE(**QUICK).fit(rows).scale_mode_ == "sparse"
+
+
+@pytest.mark.parametrize("method", ["partial_fit", "realign"])
+def test_new_words_are_unusual_until_they_get_axes(method, tmp_path):
+    old, new = (sparse.hstack(pair, "csr") for pair in ([X, 0 * X], [0 * X, X]))
+    model = YCSAE(8, **QUICK).fit(old[:600])
+    assert np.median(model.score_samples(new)) < np.median(model.score_samples(old))
+    codes = model.encode(old[600:])
+    outputs = model.decode(*codes)
+    getattr(model, method)(new[:600]).save(tmp_path / "model")
+    model = neurolcs.load(tmp_path / "model")
+    assert accuracy(model.transform(new)) > 0.9
+    if method == "realign":
+        np.testing.assert_allclose(model.decode(*codes), outputs, atol=1e-3)
+    else:
+        assert accuracy(model.transform(old)) > 0.75
+
+
+def test_a_steady_stream_keeps_its_codes():
+    model = YCSAE(8, **QUICK).fit(X[:600])
+    before = model.transform(X)
+    np.testing.assert_array_equal(model.partial_fit(X[600:]).transform(X), before)
+
+
+def test_the_held_out_error_is_that_of_new_rows():
+    """Held-out rows help to make the axes, so regions on faint ones would seem too good."""
+    y = np.sqrt(np.asarray(X.sum(1)).ravel())
+    model = LCSRegressor(**QUICK).fit(X[:600], y[:600])
+    assert 1 - model.score(X[600:], y[600:]) < 1.5 * model.validation_error_ + 0.01

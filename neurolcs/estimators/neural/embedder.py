@@ -87,7 +87,7 @@ class Embedder:
         return Transform(
             *(self.scaling, system.encoder, system.settings.n_components, system.draws.device),
             detectors=parts.detectors,
-            wide=parts.wide,
+            wide=None if layout else parts.wide,
             labels=layout and layout.without_rows(recalls=recalls),
             is_clear=self.name in ("neighbours", "wide"),
         )
@@ -116,9 +116,16 @@ class Embedder:
         return self.parts.wide.maps.invert(self.parts.wide.embed(z))
 
     def with_wide_layout(
-        self, rows: Rows, shape: ImageShape | None, observer: Observer
+        self,
+        rows: Rows,
+        shape: ImageShape | None,
+        observer: Observer,
+        earlier: Tensor | None = None,
     ) -> "Embedder":
-        """Made from `rows`, for images of `shape`, for sparse rows, or where it adds to PCA."""
+        """Made from `rows`, for images of `shape`, for sparse rows, or where it adds to PCA.
+
+        `earlier`, (B, D), are inputs that stand for the rows of a stream so far.
+        """
         settings, own = self.system.settings, self.system.draws
         draws, matrix = Draws(own.seed, own.device), rows.matrix
         order = rows.without_repeats(draws.permutation(len(rows))).cpu().numpy()
@@ -136,13 +143,18 @@ class Embedder:
 
         starts = range(wide_layout.AXES_ROWS, len(order), _ROWS_AT_ONCE)
         known = order[: min(_BACK_ROWS, max(1024, _BACK_CELLS // rows.n_columns))]
+        blocks = map(features, np.split(order, starts))
+        inputs = self.system.complete(rows.take(torch.from_numpy(known).to(rows.device)))
+        if earlier is not None:
+            inputs = torch.cat([inputs, earlier])[draws.permutation(len(inputs) + len(earlier))]
+            blocks = map(self.transform().features_of_inputs, [inputs])
         wide = WideLayout.fit(
-            map(features, np.split(order, starts)),
-            self.system.complete(rows.take(torch.from_numpy(known).to(rows.device))),
+            blocks,
+            inputs,
             settings,
             draws,
             observer,
-            of_images=made.parts.detectors is not None,
+            n_tones=made.parts.detectors.n_tones if made.parts.detectors else 0,
             may_chart=not has_labels,
             needs_chart=made.parts.detectors is None and not self.scaling.is_projected,
         )

@@ -71,7 +71,7 @@ class Division:
         """Take up what the model `misses` on some rows. The rules' old inputs and outputs keep
         their places, and the scaling's basis gains the new inputs."""
         plain, y = torch.tensor(inputs, dtype=torch.float64), torch.tensor(misses)
-        scaled = replace(scaling, basis=None).apply(plain.clone())
+        scaled = replace(scaling, basis=None).apply(plain)
         actions = torch.arange(y.shape[1], plain.shape[1])
         numbers = actions[~is_level[actions]]
         suspects = numbers if len(numbers) <= _FEW_ACTIONS else numbers[:0]

@@ -29,6 +29,7 @@ from neurolcs.estimators.neural.guidance import Guidance
 from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
 from neurolcs.neural.devices.torch_state import plain_torch
+from neurolcs.neural.embedding.autoencoder import Autoencoder
 from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.embedding.wide_layout import NARROW
 from neurolcs.neural.engine.observer import Observer
@@ -42,6 +43,7 @@ from neurolcs.neural.layer import Layer
 from neurolcs.neural.paper.autoencoder import PUBLISHED
 from neurolcs.neural.protocols import NicheModels, Reducer
 
+_REFILLS = 16  # of the gaps in projected rows: with half the cells missing, each halves the error
 _EARLY_CELLS = 2**24  # of images, that a young stream keeps
 
 
@@ -119,6 +121,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     _code_scores: CodeScores | None = None
     _parts: Parts = Parts()
+    _learns_patches = True  # False for a model of an earlier format, whose codes must stay
 
     def __init__(
         self,
@@ -285,7 +288,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         X, y = self._unstream(X, y)
         matrix = self._read(X)
         with self._unchanged_on_error():
-            rows = self._rows(matrix, self._targets(y, matrix))
+            rows = self._rows(matrix, self._targets(y, matrix), widen=self._header.is_sparse)
             self._system = self._system.realigned(rows)
             self._early = self._code_scores = None
             self._parts = Parts(detectors=self._parts.detectors)
@@ -300,13 +303,8 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
         def filled() -> Iterator[NDArray[Any]]:
             for block in self._dense_blocks(matrix):
-                x = self._inputs(matrix, block, gaps_are_levels=False)
-                guess = self._scaling.undo(self._system.complete(x).cpu())
-                yield (
-                    torch.where(block.isnan(), guess.clamp(*self._scaling.span), block)
-                    .to(x.dtype)
-                    .numpy()
-                )
+                guess = self._guess(matrix, block).clamp(*self._scaling.span)
+                yield torch.where(block.isnan(), guess, block).to(matrix.dtype).numpy()
 
         return self._header.fill(self, X, gather(filled(), matrix.n_rows))
 
@@ -332,9 +330,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         matrix = self._read(X)
         is_category, total, count = torch.from_numpy(matrix.n_levels > 0), 0.0, 0
         for block in self._dense_blocks(matrix):
-            best = self._system.best(self._inputs(matrix, block))
-            outputs = self._system.decode(best.rule[:, 0], best.code[:, 0])
-            error = (self._scaling.undo(outputs.cpu()) - block).square()
+            error = (self._reconstruct(matrix, block) - block).square()
             total += float(torch.where(is_category, error.clamp_max(1), error).nansum())
             count += int((~block.isnan()).sum())
         return -total / max(count, 1)
@@ -396,6 +392,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         return super().check_parameters(n_features)
 
     def _judge(self, X: Any) -> Matrix:
+        self._learns_patches = True
         matrix, sides = super()._judge(X), self._header.shape
         if sides and self.image_shape:
             given = ImageShape.parse(self.image_shape)
@@ -421,7 +418,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     def _patch_shape(self) -> ImageShape | None:
         """That of images whose patches are to be learnt."""
-        shape = self.image_shape_ if self.algorithm == "default" else None
+        shape = self.image_shape_ if self.algorithm == "default" and self._learns_patches else None
         return shape if shape and shape.has_patches else None
 
     def _keeps_zeros(self) -> bool:
@@ -450,6 +447,25 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         rows.wants_layout = rows.labels is None and not self._is_wide(rows)
         return rows
 
+    def _rows(self, matrix: Matrix, targets: Any, *, widen: bool = False) -> Rows:
+        """Sparse rows that the axes hold too little of bring new axes, and a new layout."""
+        rows, scaling = super()._rows(matrix, targets, widen=widen), self._scaling
+        if not (widen and isinstance(scaling, SparseScaling) and scaling.is_outgrown_by(matrix)):
+            return rows
+        assert isinstance(matrix, SparseMatrix) and isinstance(self._system, Autoencoder)
+        self._scaling = scaling.extended(matrix, self._system.draws.seed)
+        self._system, earlier = self._system.with_more_inputs(self._scaling.n_inputs)
+        rows = self._as_rows(matrix, targets, rows.device)
+        self._parts = self._embedder.with_wide_layout(rows, None, Observer(), earlier).parts
+        return rows
+
+    def _read(self, X: Any) -> Matrix:
+        X = self._unstream(X)[0]
+        matrix, sides = super()._read(X), tuple(getattr(X, "shape", ())[1:])
+        if len(sides) > 1 and self.image_shape_ not in (None, ImageShape.parse(sides)):
+            raise ValueError(f"X's rows have shape {sides}, but image_shape is {self.image_shape}")
+        return matrix
+
     def _is_wide(self, rows: Rows) -> bool:
         """Whether a wide layout stands in for the autoencoders' own."""
         if self._patch_shape() or self._header.is_sparse:
@@ -471,6 +487,21 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     @property
     def _embedder(self) -> Embedder:
         return Embedder(self._system, self._scaling, self._parts)
+
+    def _reconstruct(self, matrix: Matrix, block: Tensor) -> Tensor:
+        best = self._system.best(self._inputs(matrix, block))
+        return self._scaling.undo(self._system.decode(best.rule[:, 0], best.code[:, 0]).cpu())
+
+    def _guess(self, matrix: Matrix, block: Tensor) -> Tensor:
+        """Values for the gaps of `block`. Rules that see only a projection can't tell where gaps
+        are, so they reconstruct the rows again and again."""
+        if not self._scaling.is_projected:
+            x = self._inputs(matrix, block, gaps_are_levels=False)
+            return self._scaling.undo(self._system.complete(x).cpu())
+        guess, gaps = block, block.isnan()
+        for _ in range(_REFILLS if gaps.any() else 0):
+            guess = self._reconstruct(matrix, guess.where(gaps, block))
+        return guess
 
     def _dense_blocks(self, matrix: Matrix) -> Iterator[Tensor]:
         return map(torch.from_numpy, matrix.blocks(allow_missing=self._system.takes_gaps))
@@ -524,9 +555,10 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
 
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         (state, tensors), (labels, own) = super()._export(), self._parts.export()
-        return state | {"code_scores": self._code_scores, "labels": labels}, tensors | own
+        state |= {"code_scores": self._code_scores, "labels": labels}
+        return state | {"learns_patches": self._learns_patches}, tensors | own
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         super()._restore(state, tensors)
-        self._code_scores = state["code_scores"]
+        self._code_scores, self._learns_patches = state["code_scores"], state["learns_patches"]
         self._parts = Parts.restore(state["labels"], tensors, self._system.draws.device)

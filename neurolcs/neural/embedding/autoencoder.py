@@ -31,6 +31,7 @@ from neurolcs.storage import from_saved, to_saved
 
 _WATCHED_ROWS = 256  # drift is judged on about this many recent rows
 _DRIFTED, _ADAPTED = 1.4, 1.25  # the aligned rules' error over its first value, and over the live
+_RECALLED = 2048  # rows that are drawn from the rules, to stand for those of a stream so far
 _GROWTH = 1.5  # of a young stream's rows between layouts: less is fresher, and slower
 
 
@@ -130,6 +131,17 @@ class Autoencoder(Engine[Region, Decoder]):
         twin._align(twin.complete(rows.take(sample)), rows)
         twin.kept = None
         return twin
+
+    def with_more_inputs(self, count: int) -> tuple[Self, Tensor]:
+        """The same rules for `count` inputs, the new ones last; and (B, count): rows like those
+        that they have learnt. This system doesn't change."""
+        twin, error = copy.deepcopy(self), self.rules.error
+        twin._open()
+        twin.rules.basis = Basis(torch.eye(self.n_outputs, count).to(error))
+        twin._open()
+        twin.rules.body.outputs, twin.kept = Outputs.linear(twin.rules.condition.centre), None
+        twin.draws.restart(6, self.steps)
+        return twin, twin.matcher(error.dtype).draw_rows(min(self.steps, _RECALLED), twin.draws)
 
     def expect_more(self) -> None:
         self.kept = []

@@ -25,7 +25,7 @@ from neurolcs.neural.inputs.patches import Patches, Scale
 from neurolcs.storage import from_saved, saved_as, to_saved
 
 N_RULES = 128  #: more tell finer patterns apart, and cost time and columns in step
-_PATCHES, _PATCHES_A_RULE = 10_000, 16  # that are learnt from, and the fewest for each rule
+_PATCHES = 10_000  # that are learnt from
 _THRESHOLD = 0.8  # deviations above a patch's mean merit, from which a rule matches: about a fifth
 _TONE_CELLS = 64  # that an image's brightness and colour are averaged in, as patches lose those
 _TONE_SHARE = 0.05  # of the matches' variance, that is given to them
@@ -51,12 +51,12 @@ class Detectors(FieldsOnly):
         """From a sample of images, (B, I), in float64 on the CPU and with no gaps."""
         draws.restart(4)
         patches, x = Patches.of(rows, shape, _PATCHES, draws)
-        rules = learn_regions(x, 1, min(N_RULES, len(x) // _PATCHES_A_RULE), settings, draws)
+        rules = learn_regions(x, 1, N_RULES, settings, draws)
         one = rules.error.new_ones(())
         plain = cls(patches, rules, 0 * one, one)
         code = plain.code(rows)
         spread = code.var(0, correction=0)
-        is_tone = torch.arange(len(spread), device=one.device) >= len(spread) - plain._n_tones
+        is_tone = torch.arange(len(spread), device=one.device) >= len(spread) - plain.n_tones
         shares = _TONE_SHARE * is_tone / (spread @ is_tone.float() + TINY)
         shares += ~is_tone / (spread @ (~is_tone).float() + TINY)
         return replace(plain, centre=code.mean(0), gain=(_LENGTH * shares.sqrt()).clamp_max(1e4))
@@ -87,7 +87,7 @@ class Detectors(FieldsOnly):
             cells = range(scale.grid[0] * scale.grid[1])
             rules = range(len(self.rules))
             names += [f"scale{number}_cell{c}_rule{rule}" for c in cells for rule in rules]
-        return names + [f"tone{place}" for place in range(self._n_tones)]
+        return names + [f"tone{place}" for place in range(self.n_tones)]
 
     def pictures(self) -> Tensor:
         """(N - 1, h, w, c): the patch at each specialised rule's centre, the busiest first.
@@ -130,7 +130,7 @@ class Detectors(FieldsOnly):
         return lines, min(width, _TONE_CELLS // lines)
 
     @property
-    def _n_tones(self) -> int:
+    def n_tones(self) -> int:
         return self._tone_grid[0] * self._tone_grid[1] * self.patches.shape.channels
 
     @derived

@@ -65,6 +65,7 @@ class Maps:
 
     def embed(self, columns: Tensor, x: Tensor) -> Tensor:
         """(B, H), in the type of the maps and on their device."""
+        x = x[:, : len(self.forward) - columns.shape[1] - 1]  # any more are not part of it
         both = torch.cat([columns.to(self.forward), x.to(self.forward)], 1)
         return torch.addmm(self.forward[-1], both, self.forward[:-1])
 

@@ -10,11 +10,11 @@ from neurolcs.neural.embedding.detectors import Detectors
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.embedding.wide_layout import WideLayout
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.protocols import Encoder
 from neurolcs.neural.supervised.label_layout import LabelLayout
 
+_LENGTH = 0.2  # of the log of a sparse row's length, beside its direction: about one axis's worth
 _GAIN = 4.0  # of the niche code: it suits the default regularisation of scikit-learn's models
 
 
@@ -71,12 +71,18 @@ class Transform:
         return len(self.encoder.code_units()) * (self.n_components + 1)
 
     def features(self, values: Values, dtype: torch.dtype) -> Tensor:
-        """What a wide layout is a map from. A text's length says little of its topic."""
+        """What a wide layout is a map from."""
         if self.detectors is not None:
             assert isinstance(values, Tensor)
             return self.detectors.code(self.scaling.tamed(values))
-        x = self.inputs(values, dtype)
-        return normalize(x) if isinstance(self.scaling, SparseScaling) else x
+        return self.features_of_inputs(self.inputs(values, dtype))
+
+    def features_of_inputs(self, x: Tensor) -> Tensor:
+        """A text's length says little of its topic, so it is taken out into one feature."""
+        if self.scaling.mode != "sparse":
+            return x
+        length = (x.square().sum(1, keepdim=True) + 1).log() / 2
+        return torch.cat([_LENGTH * length, normalize(x)], 1)
 
     def inputs(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, D) on the device: what the autoencoders see, with no gaps."""

@@ -23,7 +23,7 @@ class ImageShape(NamedTuple):
         if len(sides) == 2 or (len(sides) == 3 and sides[2] <= MAX_CHANNELS):
             return cls(*map(int, sides))  # type: ignore[arg-type]
         if len(sides) == 3 and sides[0] <= MAX_CHANNELS:
-            return cls(int(sides[1]), int(sides[2]), int(sides[0]), channels_first=True)
+            return cls(int(sides[1]), int(sides[2]), int(sides[0]), channels_first=sides[0] > 1)
         return None
 
     @property

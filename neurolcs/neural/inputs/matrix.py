@@ -1,6 +1,7 @@
 """A table's numeric forms, read a block at a time, and what one pass over them tells."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
+from neurolcs.data import spool
 from neurolcs.neural.inputs import sparse
 from neurolcs.neural.inputs.sparse import SparseRows, Values
 from neurolcs.resources import require_memory
@@ -17,7 +19,6 @@ LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
 BLOCK_CELLS = 2**19  #: made dense at once
 _BLOCK_ROWS = 8192
 _GPU_CELLS = 2**25  # that are sent at once
-_JUDGED_ROWS = 256  # that tell whether a dense table is mostly zeros
 _COMMONEST = 256  # columns of a sparse table: tests on rarer ones would match too few rows
 
 
@@ -81,14 +82,15 @@ class Matrix:
         return self.take(np.sort(np.random.default_rng(0).choice(self.n_rows, count, False)))
 
     def is_mostly_zeros(self) -> bool:
-        """Whether a `SparseMatrix` suits it. A dense table with gaps is left as it is."""
+        """Whether a `SparseMatrix` suits it. A gap counts as a filled cell."""
         if self.n_columns < sparse.FEWEST_COLUMNS or self.n_levels.any():
             return False
-        data = self.data if issparse(self.data) else self.spread(_JUDGED_ROWS).data
-        if not issparse(data) and np.isnan(data).any():
-            return False
-        count = np.count_nonzero(data.data if issparse(data) else data)
-        return bool(count <= sparse.MOST_FILLED * data.shape[0] * self.n_columns)
+        allowed = sparse.MOST_FILLED * self.n_rows * self.n_columns
+        if issparse(self.data):
+            return bool(np.count_nonzero(self.data.data) <= allowed)
+        parts = spool.blocks(self.n_rows, self.n_columns)
+        counts = accumulate(np.count_nonzero(self.data[part]) for part in parts)
+        return all(count <= allowed for count in counts)
 
     def blocks(self, *, allow_missing: bool = True) -> Iterator[Floats]:
         """Every row in order. Raises a ValueError at a value that can't be learnt from."""

@@ -1,7 +1,7 @@
 """Scalings that end in a few hundred axes, for rows too wide to show the rules as they are."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,13 +15,16 @@ from neurolcs.neural.conditions.subspaces import principal_axes
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.inputs.columns import REACH, Levels, Scaling, Tails
 from neurolcs.neural.inputs.matrix import Floats, Matrix, SparseMatrix
-from neurolcs.neural.inputs.sparse import SparseRows, Values, normalised, stacked
+from neurolcs.neural.inputs.sparse import SparseRows, Values, as_csr, normalised, stacked
 from neurolcs.storage import from_saved, saved_as, to_saved
 
 MOST_PIXELS = 4096  #: values in an image that the rules see one by one
 _IMAGE_AXES, _SPARSE_AXES = 256, 48  # at least. More keep finer detail, and take longer to find.
 _SAMPLE_PIXELS, _SAMPLE_CELLS, _FEWEST_ROWS = 2**25, 2**23, 512  # that the axes are found from
+# A stream's call gets new axes if the old hold under this much of their usual share of its rows.
+_OUTGROWN, _FEWEST_TO_JUDGE, _NEW_ROWS, _MOST_AXES = 1 / 3, 32, 8192, 512
 _KNEE = 0.5  # of a column's usual value, from which more counts by its logarithm
+_LARGER = 30  # times the usual value, from which a column must be in another unit
 _DOUBT = 0.5  # times the mean column's filled cells, added to each: lower gives rare ones more say
 
 
@@ -69,7 +72,8 @@ class Projected(Scaling):
         return torch.as_tensor(self.whole(x), dtype=torch.float64)
 
     def lift(self, inputs: Tensor) -> Tensor:
-        return (inputs.float() @ self.axes.to(inputs.device)).to(inputs.dtype)
+        """`inputs` may lack the axes that a stream has added since."""
+        return (inputs.float() @ self.axes[: inputs.shape[1]].to(inputs.device)).to(inputs.dtype)
 
     def outside(self, x: Values) -> Tensor:
         return _outside(self.whole(x), self.table)
@@ -111,13 +115,17 @@ class SparseScaling(Projected):
         parts: dict[str, Any] = {
             "offset": torch.from_numpy(offset),
             "varies": torch.from_numpy(varies),
-            "bounds": torch.from_numpy(np.where(span * [[1], [-1]] >= 0, 0, [[-np.inf], [np.inf]])),
+            "bounds": _bounds(torch.from_numpy(span)),
             "span": torch.from_numpy(span),
             "tails": tails,
             "levels": Levels(nothing.long(), nothing, nothing),
             "mode": "sparse" if mode == "auto" else mode,
         }
-        unit = torch.from_numpy(np.sqrt(np.where(varies & (variance > 0), variance, 1)))
+        is_known = varies & (variance > 0)
+        variance[~is_known] = np.median(variance[is_known]) if is_known.any() else 1
+        if (knee := tails.knee.numpy()).any():  # as for the variance, since a word may yet come
+            knee[knee == 0] = np.median(knee[knee > 0])
+        unit = torch.from_numpy(np.sqrt(variance))
         plain = cls(**parts, unit=unit, axes=nothing, lost=nothing)
         sample = matrix.spread(max(_FEWEST_ROWS, int(_SAMPLE_CELLS * n_rows / (1 + count.sum()))))
         whole = SparseRows(stacked([plain.whole(block).cells for block in sample.tensors()]))
@@ -133,20 +141,75 @@ class SparseScaling(Projected):
 
     def whole(self, x: Values) -> Any:
         """`SparseRows` stay sparse."""
-        if isinstance(rows := x, Tensor):
-            return super().whole(x)
-        places, values = rows.cells.indices, rows.cells.data
-        offset, unit, knee = (part.numpy() for part in (self.offset, self.unit, self.tails.knee))
-        values = np.where(np.isnan(values), offset[places], _compressed(values, knee[places]))
-        cells = rows.with_values(values / unit[places]).cells
-        if offset.any():
-            ones = sparse.csr_array(np.ones((len(rows), 1)))
-            cells = cells - ones @ sparse.csr_array((offset / unit)[None])
-        rows = SparseRows(cells[:, self.numbers.numpy()])
-        return rows.with_values(rows.cells.data.clip(-REACH, REACH).astype(np.float32))
+        return super().whole(x) if isinstance(x, Tensor) else self._known(self._cells(x))
+
+    def uncompressed(self, x: Values) -> Values:
+        """As `whole`, but in proportion to the values themselves, and with rare ones no larger."""
+        if isinstance(x, Tensor):
+            x = ((x - self._centre) / self._usual)[:, self.numbers].clamp(-REACH, REACH)
+            return x.to(self.axes.dtype).nan_to_num(0.0)
+        return self._known(self._cells(x, compress=False))
+
+    def outside(self, x: Values) -> Tensor:
+        """Words that the fit never met count too."""
+        cells = self._cells(SparseRows(as_csr(x.numpy())) if isinstance(x, Tensor) else x)
+        return (_lengths(cells) - _lengths(self._known(cells) @ self.table)).clamp_min(0)
 
     def unseen(self, x: Values) -> Tensor:
         return self.outside(x)
+
+    def is_outgrown_by(self, matrix: Matrix) -> bool:
+        """Whether the axes hold far less of the rows of `matrix` than they did of the fit's."""
+        if matrix.n_rows < _FEWEST_TO_JUDGE or self.n_inputs >= _MOST_AXES:
+            return False
+        rows = matrix.spread(_FEWEST_ROWS).values(slice(None))
+        held, lost = _lengths(self.apply(rows)), self.outside(rows)
+        shares = (held / (held + lost))[held + lost > 0]
+        return bool(shares.mean() < _OUTGROWN * self.n_inputs / (self.n_inputs + self.lost))
+
+    def extended(self, matrix: SparseMatrix, seed: int) -> "SparseScaling":
+        """With the words that `matrix` brings, and more axes for what the old ones leave of it."""
+        span = torch.from_numpy(_extent(matrix)[2])
+        span = torch.stack([span[0].minimum(self.span[0]), span[1].maximum(self.span[1])])
+        varies = self.varies | (span[1] > span[0])
+        old = self.axes.new_zeros(self.n_inputs, int(varies.sum()))
+        old[:, self.varies[varies]] = self.axes
+        wider = replace(self, varies=varies, span=span, bounds=_bounds(span), axes=old)
+        x = normalised(wider.whole(matrix.spread(_NEW_ROWS).values(slice(None))))
+        new = _find_axes(x, min(_SPARSE_AXES, len(x) // 4), 4, seed)
+        _, lengths, new = torch.linalg.svd(new - new @ old.T @ old, full_matrices=False)
+        return replace(wider, axes=torch.cat([old, new[lengths > 0.5]]))
+
+    @cached_property
+    def _centre(self) -> Tensor:
+        """The values that `offset` stands for."""
+        return self.tails.expand(self.offset[None])[0]
+
+    @cached_property
+    def _usual(self) -> Tensor:
+        """The size of a filled cell: one for all columns, except those of plainly larger values.
+
+        Under a `scale` of the user's, it is each column's unit.
+        """
+        if not (knee := self.tails.knee).any():
+            return self.unit
+        usual = knee[self.varies].median()
+        return torch.where(knee > _LARGER * usual, knee, usual) / _KNEE
+
+    def _cells(self, rows: SparseRows, *, compress: bool = True) -> SparseRows:
+        """(B, I) scaled."""
+        places, values = rows.cells.indices, rows.cells.data
+        parts = (self.offset, self.unit) if compress else (self._centre, self._usual)
+        offset, unit = (part.numpy() for part in parts)
+        values = _compressed(values, self.tails.knee.numpy()[places]) if compress else values
+        rows = rows.with_values(np.where(np.isnan(values), offset[places], values) / unit[places])
+        if offset.any():
+            ones = sparse.csr_array(np.ones((len(rows), 1)))
+            rows = SparseRows(rows.cells - ones @ sparse.csr_array((offset / unit)[None]))
+        return rows.with_values(rows.cells.data.clip(-REACH, REACH).astype(np.float32))
+
+    def _known(self, rows: SparseRows) -> SparseRows:
+        return SparseRows(rows.cells[:, self.numbers.numpy()])
 
 
 def export_scaling(scaling: Scaling) -> tuple[str, dict[str, Tensor]]:
@@ -173,12 +236,21 @@ def _find_axes(x: Values, count: int, passes: int, seed: int) -> Tensor:
     return principal_axes(x, min(count, x.shape[1]), draws, passes, spare=8).contiguous()
 
 
-def _outside(x: Values, table: Tensor) -> Tensor:
+def _bounds(span: Tensor) -> Tensor:
+    """0, for a column of one sign."""
+    signs = span.new_tensor([[-1.0], [1.0]])
+    return torch.where(span * signs <= 0, 0, signs * torch.inf)
+
+
+def _lengths(x: Values) -> Tensor:
+    """(B,): squared."""
     if isinstance(x, Tensor):
-        length = torch.linalg.vector_norm(x, dim=1).double().square()
-    else:
-        length = torch.from_numpy(x.row_sums(x.cells.data.astype(float) ** 2))
-    return (length - (x @ table).double().square().sum(1)).clamp_min(0)
+        return torch.linalg.vector_norm(x, dim=1).double().square()
+    return torch.from_numpy(x.row_sums(x.cells.data.astype(float) ** 2))
+
+
+def _outside(x: Values, table: Tensor) -> Tensor:
+    return (_lengths(x) - _lengths(x @ table)).clamp_min(0)
 
 
 def _compressed(values: Any, knee: Any) -> Any:

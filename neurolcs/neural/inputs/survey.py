@@ -77,7 +77,7 @@ def widened(scaling: Scaling, matrix: Matrix, *, allow_missing: bool) -> Scaling
     A bound that they cross is none. A column that starts to vary gets its unit from them. A fence
     that a tenth of them cross has met a change in the data, and goes.
     """
-    if isinstance(matrix, SparseMatrix):  # whose axes leave no room for more
+    if isinstance(matrix, SparseMatrix):  # which `SparseScaling.extended` is for
         for _ in matrix.tensors():
             pass
         return scaling

@@ -20,7 +20,7 @@ from neurolcs.neural.supervised import mixing
 from neurolcs.neural.supervised.bins import Bins
 from neurolcs.neural.supervised.evolution import Evolution
 from neurolcs.neural.supervised.examples import Examples, Labelled
-from neurolcs.neural.supervised.linear import Linear
+from neurolcs.neural.supervised.linear import Linear, Sum
 from neurolcs.neural.supervised.losses import Classes, Loss, loss_for
 from neurolcs.neural.supervised.members import Member, Trained
 from neurolcs.neural.supervised.regions import Regions, Ridge
@@ -123,7 +123,7 @@ class Committee:
                 return from_saved(Regions, own, rules=rules, loss=loss, settings=settings)
             if kind == Rulebook.kind:
                 return from_saved(Rulebook, own, bins=from_saved(Bins, tensors, f"{kind}.bins"))
-            return from_saved(Linear, own)
+            return from_saved(Sum if kind == Sum.kind else Linear, own)
 
         members = [member(kind) for kind in state["members"]]
         parts: dict[str, Any] = {
@@ -144,10 +144,12 @@ class Training:
         self.settings, self.draws, self._rows = settings, draws, rows
         self.observer = Observer()
         self.examples = Examples.of(rows, loss, view, settings, draws)
+        is_sparse = isinstance(self.examples.scaling, SparseScaling)
+        self._linear_kinds = (Linear, Sum) if is_sparse else (Linear,)
         self.n_regions, n_tests = Regions.count_rules(self.examples, settings), None
         if settings.n_rules is not None:  # a limit for all kinds together
             self.n_regions = min(self.n_regions, settings.n_rules // 4)
-            n_tests = settings.n_rules - self.n_regions - 1
+            n_tests = settings.n_rules - self.n_regions - len(self._linear_kinds)
         if view.detectors is not None:  # a pixel says little beside the matches
             n_tests = 0
         self.evolution = Evolution(self.examples, n_tests, settings, draws)
@@ -165,7 +167,7 @@ class Training:
     def finish(self) -> tuple[Committee, HeldOut]:
         examples, trained = self.examples, [self._rulebook()]
         if len(examples) >= _FEWEST_ROWS and (examples.outputs != examples.outputs[:, :1]).any():
-            trained.append(Linear.train(examples, self.draws))
+            trained += [kind.train(examples, self.draws) for kind in self._linear_kinds]
             if self.n_regions > 1:
                 relevance = self._convene(trained)[0].importance.to(self.draws.device).float()
                 regions = Regions.train(

@@ -5,6 +5,7 @@ prediction from parts that never saw it.
 """
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -33,6 +34,7 @@ MOST_ROWS, MOST_CELLS, MOST_OUTPUTS = 2**18, 2**26, 2**25
 #: For sparse rows it is this many filled cells, and for images, cells of their pooled matches.
 MOST_FILLED, MOST_MATCHES = 2**23, 2**28
 _FEWEST_SAMPLED, _MOST_FOLDS = 4096, 10
+_SKETCHED = 16  # random axes of sparse rows, along which near copies are sought
 _SORTED_BY = 8  # columns; further ones would seldom break a tie
 _OFTEN, _NEARLY_ALL = 5, 0.9  # copies, and the share of the rows that has so many
 _TRUTH_TABLE = 32  # rows: a table of every combination, up to this size, has none to hold out
@@ -92,7 +94,7 @@ class Examples:
         rows = rows.take(order[rng.permutation(len(rows))])
 
         sight = view.of(rows.matrix, draws.seed)
-        for_linear = _inputs(rows.matrix, sight, draws.device)
+        for_linear = _inputs(rows.matrix, sight.linear_inputs, draws.device)
         x = sight.region_inputs(for_linear, draws.device, torch.float32)
         weight = rows.weight / rows.weight.mean()
         centre, unit = np.zeros(loss.n_scores), np.ones(loss.n_scores)
@@ -103,7 +105,7 @@ class Examples:
         y = torch.from_numpy(rows.y if has_classes else (rows.y - centre) / unit).float()
 
         n_folds = round(1 / max(settings.validation_fraction, 1 / _MOST_FOLDS))
-        fold = _deal(rows, x, n_folds)
+        fold = _deal(rows, _sketch(for_linear, rng), n_folds)
         tensors = loss.outputs(y), torch.from_numpy(weight).float(), torch.from_numpy(fold)
         outputs, weights, folds = (each.to(draws.device) for each in tensors)
         units = torch.from_numpy(centre), torch.from_numpy(unit)
@@ -142,6 +144,9 @@ class Examples:
         is_taught = self.training[:, 0] @ self.outputs.T > 0
         return self.weight * is_taught[self.fold, self.outputs.argmax(0)]
 
+    def for_sum(self) -> Values:
+        return _inputs(self.rows.matrix, self.sight.summed_inputs, self.weight.device)
+
     def held_out(self, values: Tensor) -> Tensor:
         """(O, n) from (folds, O, n): each row's values from the time when it was held out."""
         return values.gather(0, self.fold.expand(1, values.shape[1], -1))[0]
@@ -156,8 +161,8 @@ class Examples:
         return float(misses.square().mean(0) @ self.weight) / len(self)
 
 
-def _inputs(matrix: Matrix, sight: Sight, device: torch.device) -> Values:
-    blocks = (sight.linear_inputs(block, device, torch.float32) for block in matrix.tensors())
+def _inputs(matrix: Matrix, see: Callable[..., Values], device: torch.device) -> Values:
+    blocks = (see(block, device, torch.float32) for block in matrix.tensors())
     first = next(blocks)
     if isinstance(first, SparseRows):
         return SparseRows(stacked([first.cells, *(block.cells for block in blocks)]))  # type: ignore[union-attr]
@@ -165,6 +170,13 @@ def _inputs(matrix: Matrix, sight: Sight, device: torch.device) -> Values:
     for block in chain([first], blocks):
         x[start : (start := start + len(block))] = block  # type: ignore[assignment]
     return x
+
+
+def _sketch(x: Values, rng: np.random.Generator) -> Tensor:
+    """Dense rows at about the distances that those of `x` have."""
+    if isinstance(x, Tensor):
+        return x
+    return x @ torch.from_numpy(rng.standard_normal((x.shape[1], _SKETCHED), np.float32))
 
 
 def _sampled(rows: Labelled, room: int, has_classes: bool, rng: np.random.Generator) -> Labelled:

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from neurolcs.neural.conditions.subspaces import principal_axes
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY
-from neurolcs.neural.inputs.sparse import Values, mean_squares
+from neurolcs.neural.inputs.sparse import SparseRows, Values, mean_squares
 from neurolcs.neural.supervised.examples import Examples
 from neurolcs.neural.supervised.members import Effects, Member, Trained
 from neurolcs.neural.supervised.sight import Block
@@ -20,7 +20,7 @@ _AXES, _AXES_ROWS = 128, 4096  # along which steps are scaled exactly, and the r
 _FIRST_RIDGE = 0.3  # times an input's variance over all rows
 _RIDGE_STEP, _RIDGES = 8, 10  # the ridge falls by this factor until held-out rows gain no more,
 _WORTHWHILE = 0.002  # which is this share of their loss
-_STEPS = 8  # at each ridge
+_STEPS, _SPARSE_STEPS = 8, 16  # at each ridge. A few axes tell less of how sparse inputs vary.
 
 
 @dataclass
@@ -37,9 +37,9 @@ class Linear(Member):
     def train(cls, examples: Examples, draws: Draws) -> Trained:
         draws.restart(2)
         method = _discriminants if examples.loss.has_many_classes else _regressions
-        weights, held_out = method(examples, draws)
+        weights, held_out = method(x := cls._training_inputs(examples), examples, draws)
         weights = weights - pad(examples.prior[:, None], (weights.shape[1] - 1, 0))
-        spread = mean_squares(examples.for_linear[:_AXES_ROWS], weights)
+        spread = mean_squares(x[:_AXES_ROWS], weights)
         importance = examples.sight.by_column(weights[:, :-1].square().sum(0) * spread)
         figures = (spread.new_full((1,), v) for v in (len(examples), examples.error(held_out)))
         return Trained(cls(importance, weights, *figures), held_out - examples.prior[:, None])
@@ -49,7 +49,7 @@ class Linear(Member):
 
     def scores(self, block: Block) -> Tensor:
         weights = self.weights.to(block.dtype)
-        return weights[:, :-1] @ block.for_linear.T + weights[:, -1:]
+        return weights[:, :-1] @ self._inputs(block).T + weights[:, -1:]
 
     def match(self, block: Block) -> Tensor:
         return torch.ones(len(block.values), 1, dtype=torch.bool, device=block.device)
@@ -62,6 +62,29 @@ class Linear(Member):
         zero = 0 * self.error
         figures = {"error": self.error, "experience": self.experience, "coverage": zero + 1}
         return figures | {"specificity": zero, "n_hidden": zero.long(), "usefulness": zero + 1}
+
+    @staticmethod
+    def _training_inputs(examples: Examples) -> Values:
+        return examples.for_linear
+
+    @staticmethod
+    def _inputs(block: Block) -> Values:
+        return block.for_linear
+
+
+@dataclass
+class Sum(Linear):
+    """A text's meaning is in the mix of its words, but a basket's price is a sum over its items."""
+
+    kind: ClassVar[str] = "sum"
+
+    @staticmethod
+    def _training_inputs(examples: Examples) -> Values:
+        return examples.for_sum()
+
+    @staticmethod
+    def _inputs(block: Block) -> Values:
+        return block.for_sum
 
 
 @dataclass
@@ -85,10 +108,10 @@ class _Covariance:
         return rest * vectors + (along * (1 / (factor * self.spread + ridge) - rest)) @ self.axes
 
 
-def _regressions(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
+def _regressions(x: Values, examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
     """The folds' mean weights, (O, D + 1), and the held-out scores: ridge or logistic regression by
     preconditioned conjugate gradients, along a path of falling ridges."""
-    x, loss, training = examples.for_linear, examples.loss, examples.training
+    loss, training = examples.loss, examples.training
     covariance, axes = _Covariance.of(x[:_AXES_ROWS], draws), (1, 2)
     ridge = _FIRST_RIDGE * len(x) * float(mean_squares(x[:_AXES_ROWS], training).mean()) + 1e-6
     weights = pad(examples.prior[:, None], (x.shape[1], 0)).expand(examples.n_folds, -1, -1)
@@ -97,7 +120,7 @@ def _regressions(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
     for _ in range(_RIDGES):
         held = pad(training.new_full(x.shape[1:], ridge), (0, 1))
         direction, before, last = 0 * weights, 0 * weights, torch.inf + weights[:, :1, :1]
-        for _ in range(_STEPS):
+        for _ in range(_SPARSE_STEPS if isinstance(x, SparseRows) else _STEPS):
             slopes = loss.slopes(scores, examples.wanted)
             residual, mass = slopes.residual * training, (slopes.curvature * training).sum(2, True)
             pull = torch.cat([residual @ x, residual.sum(2, True)], 2) - held * weights
@@ -122,9 +145,9 @@ def _regressions(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
     return best[1].mean(0), best[2]
 
 
-def _discriminants(examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
+def _discriminants(x: Values, examples: Examples, draws: Draws) -> tuple[Tensor, Tensor]:
     """As `_regressions`, by linear discriminant analysis, which takes no steps."""
-    x, outputs = examples.for_linear, examples.outputs
+    outputs = examples.outputs
     within = sample = x[:_AXES_ROWS]
     if isinstance(sample, Tensor):  # sparse rows would fill up, and differ little from this
         means = outputs @ x / outputs.sum(1, keepdim=True).clamp_min(1)

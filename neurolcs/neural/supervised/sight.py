@@ -1,6 +1,6 @@
 """What a committee's linear rule and regions see of a row. Rules of tests see its columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +14,8 @@ from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.neural.inputs.sparse import SparseRows, Values, normalised
 from neurolcs.neural.inputs.survey import survey
+
+_FEWEST_SHARING = 3  # whole rows' worth of variance that an axis must hold
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,12 @@ class Sight:
         if self.detectors is not None:
             return self.detectors.code(self.scaling.tamed(values)).to(dtype)
         return self.scaling.apply(values).nan_to_num(0.0).to(device, dtype)
+
+    def summed_inputs(self, values: Values, device: torch.device, dtype: torch.dtype) -> Values:
+        """(B, D) for a sparse table's second linear rule, to which twice the cells count twice."""
+        assert isinstance(self.scaling, SparseScaling)
+        x = self.scaling.uncompressed(values)
+        return x.to(device, dtype) if isinstance(x, Tensor) else x
 
     def region_inputs(self, x: Values, device: torch.device, dtype: torch.dtype) -> Tensor:
         """(B, E), from the linear rule's inputs."""
@@ -66,9 +74,19 @@ class View(NamedTuple):
 
     def of(self, matrix: Matrix, seed: int) -> Sight:
         if isinstance(matrix, SparseMatrix):
-            return Sight(SparseScaling.survey(matrix, self.scale, 0, seed))
+            return Sight(
+                _with_shared_axes(SparseScaling.survey(matrix, self.scale, 0, seed), matrix)
+            )
         scaling = survey(matrix, self.scale, allow_missing=True, keeps_gaps=True)
         return Sight(scaling, self.detectors)
+
+
+def _with_shared_axes(scaling: SparseScaling, matrix: SparseMatrix) -> SparseScaling:
+    """A fainter axis is largely made of the very row that is projected on it. It would serve
+    held-out rows, which helped to make it, far better than new ones."""
+    blocks = (normalised(scaling.whole(block)) @ scaling.table for block in matrix.tensors())
+    count = int((torch.stack([b.square().sum(0) for b in blocks]).sum(0) > _FEWEST_SHARING).sum())
+    return replace(scaling, axes=scaling.axes[: max(count, 1)])
 
 
 @dataclass
@@ -83,6 +101,10 @@ class Block:
     @cached_property
     def for_linear(self) -> Values:
         return self.sight.linear_inputs(self.values, self.device, self.dtype)
+
+    @cached_property
+    def for_sum(self) -> Values:
+        return self.sight.summed_inputs(self.values, self.device, self.dtype)
 
     @cached_property
     def for_regions(self) -> Tensor:
