@@ -16,6 +16,15 @@ def resolve_device(device: str | torch.device) -> torch.device:
         raise ValueError(f"device={device!r} can't be used: {reason}") from None
 
 
+def training_device(device: str | torch.device, *, is_large: bool = True) -> torch.device:
+    """As `resolve_device`, for a neural model. "auto" is the CPU unless the work `is_large`."""
+    if str(device).partition(":")[0] == "mps":
+        raise ValueError(
+            "device='mps' can't be used: rows are scaled in float64, which MPS lacks. Use 'cpu'"
+        )
+    return resolve_device("cpu" if device == "auto" and not is_large else device)
+
+
 def free_memory(device: torch.device) -> int:
     """Bytes that this process can still expect to allocate on `device`."""
     if device.type == "cuda":

@@ -23,6 +23,7 @@ class System(Protocol):
     lacks: ClassVar[tuple[str, ...]]  #: the parameters that mean nothing to it
     takes_gaps: ClassVar[bool]  #: whether its rows may hold NaN
     covers_first_rows: ClassVar[bool]  #: whether its first rules depend on its first rows
+    suits_gpu: ClassVar[bool]  #: whether its steps are large enough ever to gain from one
     n_general: ClassVar[int]  #: how many of its first rules match everything
 
     @property

@@ -18,7 +18,7 @@ from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.journal import Journal
 from neurolcs.estimators.neural.parameters import check_ranges, learner_settings
 from neurolcs.estimators.neural.table_model import TableModel
-from neurolcs.neural.devices import distributed
+from neurolcs.neural.devices import distributed, sizing
 from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
@@ -31,7 +31,7 @@ from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.inputs.survey import survey, widened
 from neurolcs.neural.protocols import System
-from neurolcs.resources import resolve_device
+from neurolcs.resources import training_device
 from neurolcs.storage import from_saved, to_saved
 
 _FIXED_BY_FIT = ("n_components", "n_rules", "n_nodes", "target_error")
@@ -45,7 +45,7 @@ class NeuralModel(TableModel, Generic[S]):
     _algorithm: str  #: the name under which `_system_class` finds its class
 
     def check_parameters(self, n_features: int) -> Settings:
-        resolve_device(self.device)
+        training_device(self.device, is_large=False)
         check_ranges(parameters := self._learner_parameters())
         return learner_settings(parameters, self._system_class(self._chosen_algorithm()))
 
@@ -163,9 +163,11 @@ class NeuralModel(TableModel, Generic[S]):
 
     def _begin(self, matrix: Matrix, targets: Any, *, stream: bool) -> Rows:
         """Start a new model on `matrix`."""
-        settings, device = self.check_parameters(matrix.n_columns), resolve_device(self.device)
+        settings = self.check_parameters(matrix.n_columns)
         self._algorithm, seed = self._chosen_algorithm(), self._draw_seed()
         system = self._system_class(self._algorithm)
+        is_large = system.suits_gpu and matrix.n_rows * matrix.row_size >= sizing.GPU_CELLS
+        device = training_device(self.device, is_large=is_large or settings.distributed)
         if settings.distributed:
             seed = distributed.shared_seed(seed, device)
         self._scaling = self._survey(matrix, system.takes_gaps, seed)
@@ -256,7 +258,7 @@ class NeuralModel(TableModel, Generic[S]):
         device, scaling = self._system.draws.device, self._scaling
         scaling = scaling if isinstance(matrix, SparseMatrix) else placed(scaling, device)
         blocks = matrix.tensors_on(device, allow_missing=self._system.takes_gaps)
-        return (scaling.apply(block).to(device, matrix.dtype) for block in blocks)
+        return (scaling.inputs(block, device, matrix.dtype) for block in blocks)
 
     @plain_torch()
     def _map(self, matrix: Matrix, function: Callable[[Tensor], Tensor]) -> NDArray[Any]:
@@ -288,5 +290,8 @@ class NeuralModel(TableModel, Generic[S]):
         )
         self._scaling = restore_scaling(kind, tensors, mode, system.takes_gaps)
         self._early = EarlyRows.from_saved(tensors, self._header)
-        draws = Draws(state["seed"], resolve_device(self.device))
+        is_large = (
+            system.suits_gpu and sum(map(torch.numel, tensors.values())) >= sizing.GPU_WEIGHTS
+        )
+        draws = Draws(state["seed"], training_device(self.device, is_large=is_large))
         self._system = system.restore(state["core"], tensors, settings, draws)

@@ -19,6 +19,7 @@ from neurolcs.estimators.neural.labels import row_weights
 from neurolcs.estimators.neural.parameters import COMMITTEE, check_ranges, committee_settings
 from neurolcs.estimators.neural.rule_tables import RuleTables
 from neurolcs.estimators.neural.table_model import TableModel
+from neurolcs.neural.devices import sizing
 from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
@@ -31,7 +32,7 @@ from neurolcs.neural.supervised.losses import Loss
 from neurolcs.neural.supervised.sight import View
 from neurolcs.neural.supervised.stream import Stream
 from neurolcs.neural.supervised.targets import Target
-from neurolcs.resources import resolve_device
+from neurolcs.resources import training_device
 
 
 class SupervisedModel(TableModel):
@@ -113,7 +114,7 @@ class SupervisedModel(TableModel):
         self.log_dir = log_dir
 
     def check_parameters(self, n_features: int) -> Settings:
-        resolve_device(self.device)
+        training_device(self.device, is_large=False)
         check_ranges(parameters := self.settings())
         return committee_settings(parameters)
 
@@ -272,7 +273,8 @@ class SupervisedModel(TableModel):
 
     def _start(self, rows: Labelled, loss: Loss) -> Training:
         settings = self.check_parameters(rows.matrix.n_columns)
-        draws = Draws(self._seed, resolve_device(self.device))
+        is_large = len(rows) * rows.matrix.row_size >= sizing.GPU_CELLS_FOR_TESTS
+        draws = Draws(self._seed, training_device(self.device, is_large=is_large))
         return Training(self._weigh(rows), loss, View(self.scale), settings, draws)
 
     def _train(
@@ -332,6 +334,8 @@ class SupervisedModel(TableModel):
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._header, self._seed = Header.from_saved(state["header"]), state["seed"]
-        stream = Stream.restore(state["stream"], tensors, resolve_device(self.device))
+        is_large = sum(map(torch.numel, tensors.values())) >= sizing.GPU_WEIGHTS
+        device = training_device(self.device, is_large=is_large)
+        stream = Stream.restore(state["stream"], tensors, device)
         self._adopt(stream, state["steps"], state["checksum"])
         self._early = EarlyRows.from_saved(tensors, self._header)

@@ -95,7 +95,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         Rows are images, or with (1, T), signals. `transform` then comes from rules that learn their
         patches. An array with more than two axes implies it.
     device : str or torch.device
-        "auto" picks CUDA when present.
+        "auto" picks CUDA when present, except for a small table and in the paper's mode.
     cuda_graph : bool
         Replay the training step as a CUDA graph.
     distributed : bool

@@ -240,7 +240,7 @@ class Decoding:
         """Each row's best matching rule, with its visible code and its error on observed cells."""
         network = self.network
         whole = network.complete_where_needed(x)
-        niches = network.match_set(whole, MATCH_SET).with_general(*network.general(whole))
+        niches = network.whole_match_set(whole)
         measure = partial(_squared_errors, gaps=whole is not x)
         niches.error = self.compare(measure, x if network.is_open else whole, niches)[0]
         niches.code = network.visible(niches.rule, niches.code)

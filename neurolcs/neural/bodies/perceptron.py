@@ -168,8 +168,8 @@ class Perceptron(Body):
         self.least_error.lerp_(error, min(1.0, len(batch.x) / 256))
 
     def _cool(self, share: float) -> None:
-        span = _FIRST if self.step_size > _SPECIALISING else _FIRST / 3
-        self.step_size.sub_(share * span).clamp_min_(_LAST)
+        span = torch.where(self.step_size > _SPECIALISING, share * _FIRST, share * (_FIRST / 3))
+        self.step_size.sub_(span).clamp_min_(_LAST)
 
     def _layers(self) -> list[tuple[Tensor, Soap]]:
         return [

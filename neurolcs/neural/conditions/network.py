@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, linear
 
 from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.conditions.subspaces import Subspaces
@@ -13,7 +13,7 @@ from neurolcs.neural.devices.blocks import cached_rows, in_blocks
 from neurolcs.neural.devices.products import Product
 from neurolcs.neural.devices.tracing import solve_positive
 from neurolcs.neural.engine.draws import Draws
-from neurolcs.neural.engine.niches import GENERAL, TINY, Niches, blend
+from neurolcs.neural.engine.niches import GENERAL, TINY, Niches, blend, squared_lengths
 from neurolcs.neural.engine.population import Rules
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Network(Matcher):
         def fires(block: Tensor) -> list[Tensor]:
             if not self.is_open:
                 return [self.radius(self.project(block)[:, :-1]) < 1]
-            niches = self.match_set(block, MATCH_SET).with_general(*self.general(block))
+            niches = self.whole_match_set(block)
             found = block.new_zeros(len(block), self.n_rules)
             return [found.scatter_add_(1, niches.rule, niches.matches.to(block.dtype)) > 0]
 
@@ -96,23 +96,34 @@ class Network(Matcher):
         """(B, N): higher for a rule whose plane lies nearer to the row."""
         return self._merits(self.project(x), 0.0)
 
-    def match_set(self, x: Tensor, k: int) -> Niches:
-        """The `k` strongest match outputs, of which up to `MATCH_SET` fire."""
+    def match_set(self, x: Tensor, k: int, general: tuple[Tensor, Tensor] | None = None) -> Niches:
+        """The `k` strongest match outputs, of which up to `MATCH_SET` fire.
+
+        `general` is what `self.general(x)` gives, if the caller has it.
+        """
         if not self.is_open:
             return self.rank(x, k, general=False)
         niches = self.rank(x, k, general=False)
-        code, cost = self.general(x)
+        code, cost = general or self.general(x)
         cost = cost + _ROUNDING * torch.finfo(x.dtype).eps * code.square().sum(1)
         cost = cost + self.charges(torch.full_like(niches.rule[:, 0], GENERAL))
         niches.matches &= niches.cost < cost[:, None]
         niches.match_set_size = niches.matches[:, :MATCH_SET].sum(1)
         return niches
 
+    def whole_match_set(self, x: Tensor) -> Niches:
+        """The rules that may fire, and last the general one."""
+        return self.match_set(x, MATCH_SET, general := self.general(x)).with_general(*general)
+
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        layers = self.basis.lift(self.layers[:, GENERAL])
-        offset = x - layers[-1]
-        code = offset @ layers[:-1].T
-        return code, (offset.square().sum(1) - code.square().sum(1)).clamp_min(TINY)
+        projected = linear(x, self._general, self.bias[:, GENERAL])
+        code = projected[:, :-1]
+        cost = squared_lengths(x) - 2 * projected[:, -1] - squared_lengths(code)
+        return code, cost.clamp_min(TINY)
+
+    @cached_property
+    def _general(self) -> Tensor:
+        return self.basis.lift(self.layers[:, GENERAL])
 
     def charges(self, rule: Tensor | slice) -> Tensor | float:
         """The price of the hidden nodes that each of `rule` uses."""
@@ -158,6 +169,10 @@ class Network(Matcher):
         """`code` with zeros for the hidden nodes that `rule` does not use."""
         return code if self.in_use is None else code * self.in_use.T[rule]
 
+    def _barred(self, x: Tensor) -> Tensor | None:
+        """(B, N): 1 for the rules that may not answer for a row."""
+        return None
+
     def _merits(self, projected: Tensor, locality: float) -> Tensor:
         """With orthonormal axes, error = |x - centre|² - |hidden|². The merit is half of what that
         leaves of |x|², which is the same for all rules."""
@@ -173,6 +188,8 @@ class Network(Matcher):
 
     def _rank(self, x: Tensor, k: int, locality: float, general: bool) -> Niches:
         merit, hidden = self._merits(projected := self.project(x), locality), projected[:, :-1]
+        if (barred := self._barred(x)) is not None:
+            merit.sub_(barred, alpha=_BARRED)
         if not general:
             merit[:, GENERAL].fill_(-_BARRED / 4)
         closed = (self.region.width == 0)[None].to(x.dtype)
@@ -184,7 +201,7 @@ class Network(Matcher):
         if not self.is_open:
             merit.addcmul_(closed, size.clamp_max(1)[:, None], value=-_BARRED)
         best, rule = merit.topk(k)
-        length = x.square().sum(1, keepdim=True)
+        length = squared_lengths(x)[:, None]
         code = projected.gather(2, rule[:, None].expand(-1, self.n_hidden + 1, -1)).mT
         energy = self.visible(rule, code[..., :-1]).square().sum(2)
         error = (length - 2 * code[..., -1] - energy).clamp_min(TINY)

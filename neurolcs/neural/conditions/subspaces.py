@@ -68,7 +68,7 @@ def distances(planes: Subspaces, rows: Tensor, locality: float) -> Tensor:
 def nearest_rows(seeds: Tensor, pool: Tensor, size: int) -> Tensor:
     """(G, size): the rows of `pool`, (P, I), nearest to each of `seeds`, (G, I), nearest first."""
     bias = torch.linalg.vector_norm(pool, dim=1).square() / -2
-    block = 256 if pool.device.type == "cpu" else 8192
+    block = 256 if pool.is_cpu else 8192
     return in_blocks(lambda s: [torch.addmm(bias, s, pool.T).topk(size).indices], block, seeds)[0]
 
 

@@ -5,6 +5,9 @@ import torch
 from neurolcs.neural.engine.settings import Settings
 
 SMALL_TABLE = 1000  #: rows; below this a model may be larger than its data
+#: Cells of a table, and weights of a saved model, from which a GPU should save more than launching
+#: its operations costs. Rules of tests wait for it often, and so need more cells.
+GPU_CELLS, GPU_CELLS_FOR_TESTS, GPU_WEIGHTS = 2**19, 2**22, 2**18
 
 
 def sample_size(n_inputs: int, n_hidden: int) -> int:

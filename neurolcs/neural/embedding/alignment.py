@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, embedding_bag
+from torch.nn.functional import embedding
 
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
@@ -67,7 +67,7 @@ def align(
     table, step_size = maps.view(-1, maps.shape[2]), step_size.reshape(-1, 1)
     columns, values = code.columns(), code.values()
     pairs = Pairs(columns, len(table))
-    grouped = values.flatten()[pairs.order]
+    grouped = pairs.grouped(values[..., None])
     optimiser = Adam(table)
     for step in range(steps):
         done = step / steps
@@ -86,10 +86,7 @@ def align(
             gradient += goals.hold * (z - goals.places)
         if goals.places is not None and goals.tether is not None:
             gradient += goals.tether.gradient(z - goals.places)
-        pulled = embedding_bag(
-            pairs.row, gradient, pairs.starts, mode="sum", per_sample_weights=grouped
-        )
-        optimiser.step(pulled, step_size * (1 - done))
+        optimiser.step(pairs.sums(gradient, grouped)[:, 0], step_size * (1 - done))
 
 
 def _losses(z: Tensor, goals: Goals) -> dict[str, Tensor]:

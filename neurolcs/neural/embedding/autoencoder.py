@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from operator import is_not
 from typing import Any, ClassVar, Self
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from neurolcs.neural.bodies.decoder import AUTOENCODERS, Decoder, Decoding
 from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
 from neurolcs.neural.conditions.region import Region, Regions
+from neurolcs.neural.conditions.shortlists import Shortlists
 from neurolcs.neural.devices import distributed, sizing
 from neurolcs.neural.embedding.alignment import Goals
 from neurolcs.neural.embedding.encoder import RegionEncoder
@@ -52,6 +54,7 @@ class Autoencoder(Engine[Region, Decoder]):
         self.embedding = Embedding.pca(learner.rules.condition)  # until the rules are aligned
         #: that copy, once the live rules have moved on
         self.aligned: Regions | None = None
+        self.shortlists: Shortlists | None = None  #: of that copy, or else of the live rules
         self.recent = [0.0, 0.0]  #: the running error of the aligned rules and of the live
         #: A young stream's rows, and how many the layout was made from.
         self.kept: list[Tensor] | None = None
@@ -83,12 +86,15 @@ class Autoencoder(Engine[Region, Decoder]):
 
     @property
     def encoder(self) -> RegionEncoder:
-        """It is kept with the matchers, and for as long as its embedding is."""
-        kept = self._matchers.get("encoder")
-        if kept is None or kept.embedding is not self.embedding or kept.aligned is not self.aligned:
-            parts = self.aligned, self.embedding, self.settings, self.leans_on_pca
-            kept = self._matchers["encoder"] = RegionEncoder(self.rules.without_bodies(), *parts)
+        """It is kept with the matchers, and for as long as its parts are."""
+        kept, parts = self._matchers.get("encoder"), (self.aligned, self.shortlists, self.embedding)
+        if kept is None or any(map(is_not, parts, (kept.aligned, kept.shortlists, kept.embedding))):
+            rules, rest = self.rules.without_bodies(), (self.settings, self.leans_on_pca)
+            kept = self._matchers["encoder"] = RegionEncoder(rules, *parts, *rest)
         return kept
+
+    def matcher(self, dtype: torch.dtype, copy: Regions | None = None) -> Network:
+        return self.encoder.network(dtype, copy)
 
     def complete(self, x: Tensor) -> Tensor:
         return self.matcher(x.dtype).complete_where_needed(x)
@@ -149,6 +155,7 @@ class Autoencoder(Engine[Region, Decoder]):
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super().export()
         tensors |= to_saved(self.aligned, "aligned") if self.aligned else {}
+        tensors |= to_saved(self.shortlists, "shortlists") if self.shortlists else {}
         tensors |= {"kept": torch.cat(self.kept)} if self.kept else {}
         state |= {"recent": self.recent, "layout": self.layout, "n_laid_out": self.n_laid_out}
         state |= {"leans_on_pca": self.leans_on_pca}
@@ -163,6 +170,8 @@ class Autoencoder(Engine[Region, Decoder]):
         system.embedding = from_saved(Embedding, tensors, "embedding", name=state["layout"])
         if "aligned.error" in tensors:
             system.aligned = Rules.restore_conditions(Region, tensors, "aligned")
+        if "shortlists.rules" in tensors:
+            system.shortlists = from_saved(Shortlists, tensors, "shortlists")
         system.recent = list(state["recent"])
         system.kept = [tensors["kept"]] if "kept" in tensors else None
         system.n_laid_out, system.leans_on_pca = state["n_laid_out"], state["leans_on_pca"]
@@ -170,13 +179,16 @@ class Autoencoder(Engine[Region, Decoder]):
 
     def _decoding(self, dtype: torch.dtype) -> Decoding:
         """It is kept with the matchers, until the rules learn."""
-        if (key := ("decoding", dtype)) not in self._matchers:
-            self._matchers[key] = Decoding(self.rules.body, self.matcher(dtype))
+        key, network = ("decoding", dtype), self.matcher(dtype)
+        if key not in self._matchers or self._matchers[key].network is not network:
+            self._matchers[key] = Decoding(self.rules.body, network)
         return self._matchers[key]
 
     def _open(self) -> None:
         """Multiply the basis out of the live rules, and take away any gates."""
         rules, basis = self.rules, self.rules.basis
+        if self.shortlists is not None and self.aligned is None:
+            self.shortlists = self.shortlists.lifted(basis)
         condition, body = rules.condition.lifted(basis), rules.body.lifted(basis)
         self.learner.rules = replace(
             rules, basis=Basis.none(basis.axes), condition=condition, body=body
@@ -190,18 +202,22 @@ class Autoencoder(Engine[Region, Decoder]):
         return x
 
     def _align(self, x: Tensor, rows: Rows, observer: Observer | None = None) -> None:
+        self.aligned = self.shortlists = None
+        self._matchers = {}
+        self.shortlists = Shortlists.find(self.matcher(x.dtype), x)
         owners, goals = rows.scaling.owners.to(x.device), Goals(observer=observer or Observer())
         if rows.wants_layout:
             self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, goals, self.draws)
         else:
             self.embedding = Embedding.pca(self.rules.condition)
-        self.aligned, self.n_laid_out = None, len(x)
+        self.n_laid_out = len(x)
         if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
             distributed.adopt_first(*to_saved(self.embedding).values())
 
     def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
         if self.rules.condition.has_gates:
             self._open()
+        self.shortlists = self.shortlists if self.aligned else None  # the live rules move on
         super()._pass(rows, order, pool)
 
     def _keep(self, x: Tensor) -> None:
@@ -270,4 +286,4 @@ class Autoencoder(Engine[Region, Decoder]):
         goals = Goals(places=self.embedding.embed(old, x), hold=known)
         self.embedding = self.embedding.follow(old.region, live.region)
         self.embedding.refine(live, x, goals, self.draws)
-        self.aligned, self.recent[0] = None, self.recent[1]
+        self.aligned, self.shortlists, self.recent[0] = None, None, self.recent[1]

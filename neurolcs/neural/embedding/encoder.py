@@ -8,6 +8,7 @@ from torch import Tensor
 from neurolcs.caching import FieldsOnly, derived
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Regions
+from neurolcs.neural.conditions.shortlists import Shortlists, network_of
 from neurolcs.neural.embedding.layout import Embedding
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.niches import GENERAL, TINY
@@ -25,19 +26,20 @@ class RegionEncoder(FieldsOnly):
 
     rules: Regions  #: without their bodies
     aligned: Regions | None  #: those that `embedding` belongs to, if they are others
+    shortlists: Shortlists | None  #: of the same rules as `embedding`
     embedding: Embedding
     settings: Settings
     leans_on_pca: bool
 
     def complete(self, x: Tensor) -> Tensor:
-        return self._network(x.dtype, None).complete_where_needed(x)
+        return self.network(x.dtype, None).complete_where_needed(x)
 
     def embed(self, x: Tensor, *, gaps: bool = True) -> Tensor:
-        network = self._network(x.dtype, self.aligned)
+        network = self.network(x.dtype, self.aligned)
         return self.embedding.embed(network, network.complete_where_needed(x) if gaps else x)
 
     def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
-        code = NicheCode.of(self._network(x.dtype, None), x)
+        code = NicheCode.of(self.network(x.dtype, None), x)
         if self.leans_on_pca and not is_clear:
             code.share = torch.cat([_DOUBTED * code.share[:, :-1], code.share[:, -1:]], 1)
         return code
@@ -52,10 +54,13 @@ class RegionEncoder(FieldsOnly):
             units[GENERAL] = (spread + _FAINTEST * spread.sum() + TINY).sqrt()
         return units
 
-    def _network(self, dtype: torch.dtype, copy: Regions | None) -> Network:
+    def network(self, dtype: torch.dtype, copy: Regions | None) -> Network:
+        """That of the live rules, or of their `aligned` copy."""
         key, rules = (dtype, copy is None), copy or self.rules
         if key not in self._networks:
-            self._networks[key] = rules.condition.matcher(rules, self.settings, dtype)
+            lists = self.shortlists if copy is self.aligned else None
+            priced = self.settings.target_error is not None
+            self._networks[key] = network_of(rules, lists, dtype, priced=priced)
         return self._networks[key]
 
     @derived

@@ -41,7 +41,7 @@ class Transform:
         elif self.wide is not None:
             z = self.wide.embed(self.features(values, dtype))
         else:
-            z = self.encoder.embed(self._scaled(values, dtype), gaps=self.gaps)
+            z = self.encoder.embed(self.scaling.inputs(values, self.device, dtype), gaps=self.gaps)
         return pad(z.to(dtype), (0, self.n_components - z.shape[1]))
 
     def niches(self, values: Values, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
@@ -86,8 +86,5 @@ class Transform:
 
     def inputs(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, D) on the device: what the autoencoders see, with no gaps."""
-        x = self._scaled(values, dtype)
+        x = self.scaling.inputs(values, self.device, dtype)
         return self.encoder.complete(x) if self.gaps else x
-
-    def _scaled(self, values: Values, dtype: torch.dtype) -> Tensor:
-        return self.scaling.apply(values).to(self.device, dtype)

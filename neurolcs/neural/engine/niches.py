@@ -1,7 +1,9 @@
 """Which rules answer for which rows, and sums over those pairs in either direction."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -51,6 +53,11 @@ class Niches:
         return Niches(*in_blocks(lambda block: vars(rank(block)).values(), size, x))
 
 
+def squared_lengths(x: Tensor) -> Tensor:
+    """(B,) from (B, D), with no copy of `x`."""
+    return torch.linalg.vector_norm(x, dim=1).square()
+
+
 def blend(table: Tensor, index: Tensor, weights: Tensor) -> Tensor:
     """For each row b, the sum over k of weights[b, k] * table[index[b, k]]: (B, D)."""
     if is_traced():  # ONNX would make a loop of the bags
@@ -71,10 +78,7 @@ class Pairs:
 
     def sum(self, values: Tensor, weights: Tensor) -> Tensor:
         """Each rule's sum of `weights`, (B, K), times `values`, (B, D) or (B, K, D): (N, D)."""
-        index = self.row if values.ndim == 2 else self.order
-        ordered = weights.flatten().index_select(0, self.order)
-        table = values.flatten(0, -2).contiguous()
-        return embedding_bag(index, table, self.starts, mode="sum", per_sample_weights=ordered)
+        return self.sums(values, self.grouped(weights[..., None]))[:, 0]
 
     def total(self, values: Tensor) -> Tensor:
         """Each rule's sum of `values`, (B, K): (N,)."""
@@ -82,12 +86,51 @@ class Pairs:
 
     def outer(self, left: Tensor, right: Tensor, weights: Tensor) -> Tensor:
         """Each rule's weighted sum of `left`, (B, K, H), times `right`, as in `sum`: (N, H, D)."""
-        width, index = left.shape[2], self.row if right.ndim == 2 else self.order
-        ordered = (weights[..., None] * left).flatten(0, 1).index_select(0, self.order).T.flatten()
-        starts = self.starts + len(index) * torch.arange(width, device=index.device)[:, None]
-        table, bags = right.flatten(0, -2).contiguous(), (index.repeat(width), starts.flatten())
-        sums = embedding_bag(bags[0], table, bags[1], mode="sum", per_sample_weights=ordered)
-        return sums.unflatten(0, starts.shape).transpose(0, 1).contiguous()
+        return self.sums(right, self.grouped(weights[..., None] * left))
+
+    def grouped(self, weights: Tensor) -> Tensor:
+        """(H, B K): `weights`, (B, K, H), in the order of their rules."""
+        return weights.flatten(0, 1).index_select(0, self.order).T.contiguous()
+
+    def sums(self, values: Tensor, grouped: Tensor) -> Tensor:
+        """(N, H, D): as `sum`, for each of H sets of `grouped` weights.
+
+        On a GPU one thread adds up a whole bag, and a rule's may hold every row. So there bags are
+        cut into short runs, whose sums are then added up.
+        """
+        table, index = (
+            values.flatten(0, -2).contiguous(),
+            self.row if values.ndim == 2 else self.order,
+        )
+        index = index.repeat(len(grouped)) if len(grouped) > 1 else index
+        if table.is_cpu:
+            sums = _bags(table, index, self.starts, grouped)
+        else:
+            runs, first_runs = self._runs
+            parts = _bags(table, index, runs, grouped)
+            places = torch.arange(len(parts), device=parts.device).view(len(grouped), -1)
+            sums = _bags(
+                parts, places.flatten(), first_runs, torch.ones_like(places, dtype=parts.dtype)
+            )
+        return sums.unflatten(0, (len(grouped), -1)).transpose(0, 1).contiguous()
+
+    @cached_property
+    def _runs(self) -> tuple[Tensor, Tensor]:
+        """Where each run starts, and each rule's first run."""
+        step = max(1, math.isqrt(len(self.order)))
+        cuts = torch.arange(0, len(self.order), step, device=self.order.device)
+        before = (self.starts + step - 1) // step + torch.arange(
+            len(self.starts), device=cuts.device
+        )
+        return torch.cat([self.starts, cuts]).sort().values, before
+
+
+def _bags(table: Tensor, index: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
+    """(H S, D): the bags that begin at `starts`, (S,), in each row of `weights`, (H, M)."""
+    width, length = weights.shape
+    if width > 1:
+        starts = (torch.arange(width, device=index.device)[:, None] * length + starts).flatten()
+    return embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights.flatten())
 
 
 class Batch(NamedTuple):

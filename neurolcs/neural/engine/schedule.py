@@ -55,10 +55,15 @@ class Tally:
 
 
 def split(n_rows: int, settings: Settings, draws: Draws) -> tuple[Tensor, int]:
-    """The rows in the seed's order, and how many of the last are held out."""
+    """The rows in the seed's order, and how many of the last are held out.
+
+    It is drawn on the CPU, so that a fit can be resumed on any device.
+    """
     draws.restart(0)
     held = min(int(n_rows * settings.validation_fraction), _MOST_HELD_OUT)
-    return draws.permutation(n_rows), held
+    if draws.generator.device.type == "cpu":
+        return draws.permutation(n_rows), held
+    return split(n_rows, settings, Draws(draws.seed, torch.device("cpu")))[0].to(draws.device), held
 
 
 def _hold_out_rare_rows(order: Tensor, held: int, weights: Tensor) -> Tensor:

@@ -32,6 +32,7 @@ class Engine(Generic[C, B]):
     lacks: ClassVar[tuple[str, ...]] = ()
     takes_gaps: ClassVar[bool] = False
     covers_first_rows: ClassVar[bool] = True
+    suits_gpu: ClassVar[bool] = True
     n_general: ClassVar[int] = 1
 
     def __init__(self, learner: Learner[C, B], stage: Stage | None) -> None:

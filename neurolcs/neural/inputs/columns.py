@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from neurolcs.caching import FieldsOnly
+from neurolcs.neural.devices.blocks import cached_rows, in_blocks
 from neurolcs.neural.devices.tracing import asinh
 from neurolcs.neural.inputs.sparse import Values
 from neurolcs.storage import saved_as
@@ -160,6 +161,15 @@ class Scaling(FieldsOnly):
             x = x.nan_to_num_(0.0)
         return x if self.basis is None else x @ self.basis.T
 
+    def inputs(self, x: Values, device: torch.device, dtype: torch.dtype) -> Tensor:
+        """As `apply`, for rows of any type, with few of them in float64 at a time."""
+        if not isinstance(x, Tensor):
+            return self.apply(x).to(device, dtype)
+        size = cached_rows(4 * x.shape[1], x.device)
+        return in_blocks(lambda b: [self.apply(b.to(self.unit.dtype)).to(device, dtype)], size, x)[
+            0
+        ]
+
     def undo(self, inputs: Tensor) -> Tensor:
         """(B, I) from (B, D), within each column's bounds."""
         inputs = self.lift(inputs)
@@ -189,7 +199,7 @@ class Scaling(FieldsOnly):
 
     def tamed(self, x: Tensor) -> Tensor:
         """The numbers `x` with wild values pulled in, and with each column's mean in its gaps."""
-        x = self.tails.apply(x, sentinels_are_gaps=True)
+        x = self.tails.apply(x.to(self.unit.dtype), sentinels_are_gaps=True)
         return torch.where(x.isnan(), self.offset, x)
 
     def unseen(self, x: Values) -> Tensor:

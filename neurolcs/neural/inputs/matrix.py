@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 LARGEST = 1e150  #: the largest magnitude whose square, summed, float64 can hold
 BLOCK_CELLS = 2**19  #: made dense at once
 _BLOCK_ROWS = 8192
-_GPU_CELLS = 2**25  # that are sent at once
+_CPU_CELLS, _GPU_CELLS = 2**22, 2**25  # that are answered for at once
 _COMMONEST = 256  # columns of a sparse table: tests on rarer ones would match too few rows
 
 
@@ -109,17 +109,20 @@ class Matrix:
             yield from torch.from_numpy(block).split(most)
 
     def tensors_on(self, device: torch.device, *, allow_missing: bool = True) -> Iterator[Any]:
-        """As `tensors`. A GPU gets large blocks in the table's own type, and checks them itself."""
-        if device.type == "cpu" or issparse(self.data):
-            for block in self.tensors(allow_missing=allow_missing):
-                yield block.to(device) if isinstance(block, torch.Tensor) else block
-            return
-        size = max(1, _GPU_CELLS // self.n_columns)
-        kind = self.data.dtype if self.data.dtype in (np.uint8, np.float32) else np.float64
+        """As `tensors`, in larger blocks, which stay in float32 if that holds their values.
+
+        A GPU checks them itself.
+        """
+        size = min(_CPU_CELLS // self.n_columns, _BLOCK_ROWS)
+        size = max(1, size if device.type == "cpu" else _GPU_CELLS // self.n_columns)
+        kind = np.float32 if np.can_cast(self.data.dtype, np.float32) else np.float64
+        most = min(LARGEST, float(np.finfo(kind).max))
         for start in range(0, self.n_rows, size):
-            block = torch.from_numpy(np.array(self.data[start : start + size], kind, order="C"))
-            block = block.to(device).double()
-            if (block.abs() > LARGEST if allow_missing else ~(block.abs() <= LARGEST)).any():
+            part = self.data[start : start + size]
+            part = np.require(part.toarray() if issparse(part) else part, kind, ["C", "W", "E"])
+            low, high = (block := torch.from_numpy(part).to(device)).aminmax()
+            is_plain = (low >= -most) & (high <= most)  # and so without NaN
+            if not is_plain and (not allow_missing or (block.abs() > most).any()):
                 for _ in self.blocks(allow_missing=allow_missing):  # which names the cell
                     pass
             yield block

@@ -13,6 +13,7 @@ from torch import Tensor
 from neurolcs.caching import derived
 from neurolcs.neural.conditions.subspaces import principal_axes
 from neurolcs.neural.engine.draws import Draws
+from neurolcs.neural.engine.niches import squared_lengths
 from neurolcs.neural.inputs.columns import REACH, Levels, Scaling, Tails
 from neurolcs.neural.inputs.matrix import Floats, Matrix, SparseMatrix
 from neurolcs.neural.inputs.sparse import SparseRows, Values, as_csr, normalised, stacked
@@ -245,7 +246,7 @@ def _bounds(span: Tensor) -> Tensor:
 def _lengths(x: Values) -> Tensor:
     """(B,): squared."""
     if isinstance(x, Tensor):
-        return torch.linalg.vector_norm(x, dim=1).double().square()
+        return squared_lengths(x).double()
     return torch.from_numpy(x.row_sums(x.cells.data.astype(float) ** 2))
 
 

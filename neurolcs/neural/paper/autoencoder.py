@@ -49,6 +49,7 @@ class PaperAutoencoder:
     lacks: ClassVar[tuple[str, ...]] = ("supervised", "target_error", "distributed")
     takes_gaps: ClassVar[bool] = False
     covers_first_rows: ClassVar[bool] = False
+    suits_gpu: ClassVar[bool] = False
     n_general: ClassVar[int] = 0
     is_validating = False
     layout: LayoutName = "frame"

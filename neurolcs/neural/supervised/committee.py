@@ -66,6 +66,7 @@ class Committee:
         return self.sight.scaling
 
     def block(self, values: Values, dtype: torch.dtype) -> Block:
+        values = values.to(self.unit.dtype) if isinstance(values, Tensor) else values
         return Block(values, self.sight, self.device, dtype)
 
     def scores(self, values: Values, dtype: torch.dtype) -> Tensor:
