@@ -59,7 +59,7 @@ def test_the_second_device_refuses_cpu_operands(lazy_device):
 def test_everything_stays_on_the_models_device(lazy_device, parameters, tmp_path, monkeypatch):
     monkeypatch.setattr("neurolcs.neural.embedding.layout.STEPS", 4)
     rows = X[:64] if "algorithm" in parameters else np.where(X[:64] == 7, np.nan, X[:64])
-    common = {"n_rules": 6, "max_steps": 40, "image_shape": (8, 8), "random_state": 0}
+    common = {"n_rules": 6, "max_steps": 40, "random_state": 0}
     model = YCSAE(2, device=lazy_device, log_dir=tmp_path, **common, **parameters)
     model.fit(rows, Y[:64]).partial_fit(16 - rows[:40], Y[:40]).save(tmp_path / "model")
     assert {tensor.device.type for tensor in model.rules_.values()} == {lazy_device}
@@ -72,6 +72,20 @@ def test_everything_stays_on_the_models_device(lazy_device, parameters, tmp_path
         lambda m: m.set_params(output="niches").transform(rows).toarray(),
     ):
         np.testing.assert_allclose(ask(model), ask(on_cpu), atol=1e-4)
+
+
+@pytest.mark.usefixtures("working_views")
+def test_patches_and_their_module_stay_on_the_models_device(lazy_device, tmp_path, monkeypatch):
+    monkeypatch.setattr("neurolcs.neural.embedding.wide_layout.STEPS", 2)
+    monkeypatch.setattr("neurolcs.neural.embedding.wide_layout._WORTH_A_CHART", -10)
+    monkeypatch.setattr("neurolcs.neural.embedding.detectors.N_RULES", 4)
+    images = X[:32].reshape(-1, 8, 8)
+    model = YCSAE(2, n_rules=2, max_steps=1, device=lazy_device, log_dir=tmp_path, random_state=0)
+    model.fit(images).save(tmp_path / "model")
+    on_cpu = neurolcs.load(tmp_path / "model", "cpu")
+    moved = on_cpu.to_module().to(lazy_device)(torch.tensor(images).to(lazy_device))
+    for found in (model.transform(images), moved.detach().cpu()):
+        np.testing.assert_allclose(found, on_cpu.transform(images), atol=1e-2)
 
 
 @pytest.mark.usefixtures("working_views")
