@@ -88,11 +88,11 @@ def overheads(wide: np.ndarray) -> None:
 
 
 def main() -> None:
-    start(__doc__)
-    wide = curved_classes(40_000, 784)[0]
-    overheads(wide)
-    torch.set_num_threads(1)
-    growth()
+    only = {"action": "store_true", "help": "time only the paper's mode"}
+    if not start(__doc__, paper=only).paper:
+        overheads(curved_classes(40_000, 784)[0])
+        torch.set_num_threads(1)
+        growth()
     paper_speed()
 
 

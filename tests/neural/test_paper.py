@@ -1,8 +1,9 @@
-"""The batched paper's mode against a plain transcription, fed the same draws."""
+"""The compiled paper's mode against a plain transcription, fed the same draws."""
 
 import math
 from dataclasses import dataclass, replace
 
+import numba
 import numpy as np
 import pytest
 import torch
@@ -10,7 +11,8 @@ import torch
 from neurolcs import YCSAE, evolve_together, noisy_bits
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
-from neurolcs.neural.paper.runs import COVER_TRIES, PaperRuns, random_rules
+from neurolcs.neural.paper import kernels
+from neurolcs.neural.paper.runs import BLOCK_ROWS, COVER_TRIES, random_rules, take_steps
 from neurolcs.neural.paper.sigmoid import Layout
 
 
@@ -47,7 +49,7 @@ class Transcription:
         self.n_inputs, self.settings, self.draws = n_inputs, settings, draws
         hidden = settings.n_components
         self.n_genes = hidden * (n_inputs + 1) + (n_inputs + 1) * (hidden + 1)
-        self.time = self.covers = self.generations = 0
+        self.time = self.covers = self.generations = self.matched = self.squared_error = 0
         self.rules = self.random_rules(settings.n_rules)
 
     def random_rules(self, count):
@@ -74,6 +76,8 @@ class Transcription:
             self.covers += 1
         for rule in match_set:
             error = math.sqrt(sum((row - self.outputs(rule, row)[:-1]) ** 2))
+            self.matched += 1
+            self.squared_error += error**2 / len(match_set)
             rule.error += settings.learning_rate * (error - rule.error)
             rule.niche_size += settings.learning_rate * (len(match_set) - rule.niche_size)
         wait = sum(self.time - rule.timestamp for rule in match_set) / len(match_set)
@@ -103,19 +107,60 @@ def test_agrees_with_the_transcription_step_by_step(n_rules, threshold, seed, ch
     device = torch.device(device)
     settings = Settings(3, n_rules, True, threshold, 50, 0.05, 0.1, learning_rate=0.25)
     layout, draws = Layout(6, 3), DoubleDraws(seed, device)
-    engine = PaperRuns(random_rules(layout, n_rules, settings, draws), layout, settings, [draws], 0)
+    rules, totals = random_rules(layout, n_rules, settings, draws), 0
     plain = Transcription(6, settings, DoubleDraws(seed, device))
     X = noisy_bits(300, 6, random_state=0).astype(float)
     for start in range(0, len(X), chunk):
-        engine.learn(torch.tensor(X[None, start : start + chunk], device=device))
+        x = torch.tensor(X[start : start + chunk], device=device)
+        totals += take_steps(rules, x, start, layout, settings, draws)
         for row in X[start : start + chunk]:
             plain.step(row)
         for name in ("genes", "error", "niche_size", "timestamp"):
             expected = [getattr(rule, name) for rule in plain.rules]
-            np.testing.assert_allclose(getattr(engine.rules, name).cpu(), expected, rtol=1e-9)
+            np.testing.assert_allclose(getattr(rules, name).cpu(), expected, rtol=1e-9)
     assert plain.generations > 10
     assert plain.covers > 0 or n_rules > 2 or device.type != "cpu"  # a GPU draws other numbers
-    assert engine.totals[0, 4:].tolist() == [2 * plain.generations, plain.covers]
+    counts = [plain.matched, plain.covers, 2 * plain.generations, plain.covers]
+    assert totals.tolist() == pytest.approx([len(X), plain.squared_error, *counts])
+
+
+@pytest.mark.parametrize(("n_inputs", "n_hidden"), [(11, 5), (20, 12), (1, 1)])
+def test_float32_agrees_with_the_transcription_across_blocks(n_inputs, n_hidden):
+    device, X = torch.device("cpu"), np.random.default_rng(0).random((BLOCK_ROWS + 77, n_inputs))
+    settings = Settings(n_hidden, 20, True, 10, 50, 0.05, 0.1, learning_rate=0.25)
+    layout, draws = Layout(n_inputs, n_hidden), Draws(0, device)
+    rules = random_rules(layout, 20, settings, draws)
+    plain = Transcription(n_inputs, settings, DoubleDraws(0, device))
+    take_steps(rules, torch.tensor(X, dtype=torch.float32), 0, layout, settings, draws)
+    for row in X:
+        plain.step(row)
+    for name in ("genes", "error", "niche_size", "timestamp"):
+        expected = [getattr(rule, name) for rule in plain.rules]
+        np.testing.assert_allclose(getattr(rules, name), expected, atol=1e-5)
+
+
+def test_the_float32_sigmoid_is_right_to_rounding():
+    values = np.float32([*np.linspace(-50, 50, 20_001), -1e30, 1e30, -np.inf, np.inf])
+    compiled = numba.njit(lambda value: kernels.sigmoid(value))
+    expected = torch.tensor(values).double().sigmoid()
+    np.testing.assert_allclose([compiled(value) for value in values], expected, rtol=0, atol=2e-7)
+
+
+def test_a_run_does_not_depend_on_how_its_rows_are_cut():
+    X = noisy_bits(1000, 11, random_state=0)
+    whole, cut = (YCSAE.paper(n_rules=50, random_state=0, device="cpu") for _ in range(2))
+    whole.partial_fit(X)
+    for part in np.split(X, [300, 301, 338]):
+        cut.partial_fit(part)
+    for name, values in whole.rules_.items():
+        assert torch.equal(values, cut.rules_[name]), name
+
+
+def test_specificity_is_the_share_of_rows_that_a_rule_misses():
+    X = noisy_bits(2000, 11, random_state=0)
+    model = YCSAE.paper(n_rules=100, evolve=False, random_state=0).partial_fit(X)
+    missed = 1 - model.match(X).mean(0)
+    np.testing.assert_allclose(model.describe_rules().specificity, missed, atol=0.1)
 
 
 def test_paper_has_the_published_constants():
@@ -145,18 +190,20 @@ def test_fitness_survives_errors_whose_power_overflows():
     device, X = torch.device("cpu"), noisy_bits(200, 400, random_state=0)
     settings = Settings(3, 20, True, 10, 50, 0.05, 0.1, learning_rate=0.25)
     layout, draws = Layout(400, 3), Draws(0, device)
-    engine = PaperRuns(random_rules(layout, 20, settings, draws), layout, settings, [draws], 0)
+    rules = random_rules(layout, 20, settings, draws)
     plain = Transcription(400, settings, DoubleDraws(0, device))
-    engine.learn(torch.tensor(X[None], dtype=torch.float32))
+    take_steps(rules, torch.tensor(X, dtype=torch.float32), 0, layout, settings, draws)
     for row in X.astype(float):
         plain.step(row)
-    assert (engine.rules.error**50).isinf().all()
+    assert (rules.error**50).isinf().all()
     assert plain.generations > 10
-    np.testing.assert_allclose(engine.rules.genes, [rule.genes for rule in plain.rules], atol=1e-5)
+    np.testing.assert_allclose(rules.genes, [rule.genes for rule in plain.rules], atol=1e-5)
 
 
-def test_runs_evolved_together_equal_runs_evolved_alone():
-    tables = [noisy_bits(700, 8, random_state=seed) for seed in range(3)]
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_runs_evolved_together_equal_runs_evolved_alone(n_threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: n_threads)
+    tables = [noisy_bits(2100, 8, random_state=seed) for seed in range(3)]
     together = [YCSAE.paper(n_rules=40, random_state=seed, device="cpu") for seed in range(3)]
     evolve_together(together, tables)
     for seed, (model, table) in enumerate(zip(together, tables, strict=True)):

@@ -79,7 +79,7 @@ def test_a_dask_worker_is_killed_midway(tmp_path):
         (tmp_path / "data.npy").unlink(missing_ok=True)
         lines.append(line)
 
-    settings = {"paper": True, "n_rules": 20, "max_steps": 6000}
+    settings = {"paper": True, "n_rules": 20, "max_steps": 30_000}
     with (
         LocalCluster(
             n_workers=2,
@@ -111,7 +111,7 @@ def test_a_dask_worker_is_killed_midway(tmp_path):
     assert sum("Lost the worker at tcp://127.0.0.1" in line for line in lines) == 1
     for seed, folder in zip(result.runs.seed, result.runs.folder, strict=True):
         assert neurolcs.load(folder).random_state == seed
-    model = neurolcs.YCSAE.paper(n_rules=20, max_steps=6000, random_state=3, device="cpu").fit(X)
+    model = neurolcs.YCSAE.paper(n_rules=20, max_steps=30_000, random_state=3, device="cpu").fit(X)
     assert torch.equal(neurolcs.load(folder).rules_["genes"], model.rules_["genes"])
 
 

@@ -1,4 +1,4 @@
-"""Many seeds of the paper's algorithm, evolved as one more tensor axis."""
+"""Many seeds of the paper's algorithm, evolved side by side."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -12,7 +12,7 @@ from neurolcs.neural.paper.autoencoder import ROUND_STEPS, PaperAutoencoder, ste
 
 @plain_torch()
 def evolve_together(models: Sequence[YCSAE], tables: Sequence[Any]) -> None:
-    """Do `model.partial_fit(table)` for each pair, with the same result, in less time.
+    """Do `model.partial_fit(table)` for each pair, with the same result, on torch's threads.
 
     The models are `YCSAE.paper(...)` with equal settings and step counts, and may differ in
     seed and log. The tables have one shape.
@@ -31,7 +31,7 @@ def evolve_together(models: Sequence[YCSAE], tables: Sequence[Any]) -> None:
         raise ValueError("evolve_together needs equal settings, step counts and table shapes")
     journals = [model._journal(rows, None) for model, rows in zip(models, streams, strict=True)]
     for index in torch.arange(len(streams[0]), device=streams[0].device).split(ROUND_STEPS):
-        step_together(systems, torch.stack([rows.take(index) for rows in streams]))
+        step_together(systems, [rows.take(index) for rows in streams])
         for journal in journals:
             journal.record_stream()
     for journal in journals:

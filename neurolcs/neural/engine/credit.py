@@ -45,16 +45,3 @@ def deletion_loss(cost: Tensor, matches: Tensor, weight: Tensor) -> Tensor:
     gaps = cost.diff(dim=1).clamp_min(0) * weight
     k = gaps.shape[1]
     return gaps @ gaps.new_ones(k, k).tril()
-
-
-def widrow_hoff_run(rate: Tensor, *estimates: tuple[Tensor, Tensor]) -> None:
-    """Apply T successive updates in place to each (estimate, observed) pair.
-
-    `rate` is (R, T, N), latest first, and a zero skips an update. An estimate is (R N,), and
-    what it observed broadcasts to (R, T, N).
-    """
-    weight, kept = torch.empty_like(rate), rate.new_ones(len(rate), rate.shape[2])
-    for this, out in zip(rate.unbind(1), weight.unbind(1), strict=True):
-        kept -= torch.mul(this, kept, out=out)
-    for estimate, observed in estimates:
-        estimate.mul_(kept.flatten()).add_((weight * observed).sum(1).flatten())

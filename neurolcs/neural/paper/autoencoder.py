@@ -1,7 +1,7 @@
 """The paper's mode as a `Reducer`."""
 
-from collections.abc import Callable, Iterator, Mapping
-from functools import reduce
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Self
 
 import torch
@@ -20,7 +20,7 @@ from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
-from neurolcs.neural.paper.runs import PaperRuns, random_rules
+from neurolcs.neural.paper.runs import random_rules, take_steps
 from neurolcs.neural.paper.sigmoid import Layout, SigmoidRules
 from neurolcs.resources import require_memory
 from neurolcs.storage import from_saved, to_saved
@@ -97,14 +97,14 @@ class PaperAutoencoder:
         while self.steps < total:
             sampler.restart(self.steps)
             index = sampler.integers(len(rows), min(ROUND_STEPS, total - self.steps))
-            step_together([self], rows.take(index)[None])
+            step_together([self], [rows.take(index)])
             yield self.steps / total
         self.is_fitting = False
 
     def learn(self, rows: Rows) -> Iterator[None]:
         """One step for each row, in order, yielding after each round."""
         for index in torch.arange(len(rows), device=self.draws.device).split(ROUND_STEPS):
-            step_together([self], rows.take(index)[None])
+            step_together([self], [rows.take(index)])
             yield
 
     def configure(self, settings: Settings) -> None:
@@ -189,6 +189,11 @@ class PaperAutoencoder:
     def _block_rows(self) -> int:
         return max(8, 2**21 // (len(self.rules) * self.genome.n_inputs))
 
+    def _evolve(self, x: Tensor) -> None:
+        totals = take_steps(self.rules, x, self.steps, self.genome, self.settings, self.draws)
+        self.steps += len(x)
+        self._totals += totals.to(x.device)
+
     def _move_frame(self, x: Tensor) -> None:
         frame, region = self.frame, self.frame.condition
         before = region.to(x.device)
@@ -201,15 +206,10 @@ class PaperAutoencoder:
         self.embedding = self.embedding.follow(before, region)
 
 
-def step_together(models: list[PaperAutoencoder], x: Tensor) -> None:
-    """Step models with equal settings and step counts, each on its own rows of `x`, (R, T, I)."""
-    first = models[0]
-    rules = reduce(SigmoidRules.followed_by, [model.rules for model in models])
-    runs = PaperRuns(rules, first.genome, first.settings, [m.draws for m in models], first.steps)
-    runs.learn(x)
-    places = torch.arange(len(rules), device=x.device).view(len(models), -1)
-    for model, own, rows, totals in zip(models, places, x, runs.totals, strict=True):
-        model.rules = rules if len(models) == 1 else rules.take(own)
-        model.steps = runs.now
-        model._totals += totals
-        model._move_frame(rows)
+def step_together(models: Sequence[PaperAutoencoder], tables: Sequence[Tensor]) -> None:
+    """Step each model on the rows of its own table, (T, I), on as many threads as torch has."""
+    n_threads = min(len(models), torch.get_num_threads())
+    with ThreadPoolExecutor(n_threads) as pool:  # the kernels release the GIL
+        list((pool.map if n_threads > 1 else map)(PaperAutoencoder._evolve, models, tables))
+    for model, x in zip(models, tables, strict=True):
+        model._move_frame(x)  # not in the pool, where each thread would start torch's own threads
