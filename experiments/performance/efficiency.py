@@ -12,21 +12,30 @@ import torch
 from experiments import xcsf_peer
 from experiments.protocol import show, start, timed
 from experiments.synthetic import curved_classes
-from neurolcs import YCSAE, evolve_together, noisy_bits
+from neurolcs import YCSAE, LCSClassifier, evolve_together, noisy_bits
 from neurolcs.estimators.neural.journal import Journal
 
 
 def growth() -> None:
-    def fit_seconds(n_rows: int, n_rules: int, n_columns: int) -> float:
-        model = YCSAE(8, n_rules=n_rules, random_state=0, device="cpu")
-        return timed(model.fit, curved_classes(n_rows, n_columns)[0])[1]
+    def seconds(model, rows: int = 20_000, columns: int = 50, levels: int = 0, classes: int = 10):
+        X, rng = curved_classes(rows, columns)[0], np.random.default_rng(0)
+        y = pd.qcut(X[:, :5].sum(1), classes, labels=False)
+        frame = pd.DataFrame(X).assign(kind=pd.Categorical(rng.integers(max(levels, 1), size=rows)))
+        return timed(model.fit, frame if levels else X, y)[1]
 
-    base, grown = fit_seconds(20_000, 100, 50), {}
-    for name, factors in zip(
-        ("rows", "rules", "columns"), np.eye(3, dtype=int) * 9 + 1, strict=True
-    ):
-        grown[name] = fit_seconds(*map(int, factors * (20_000, 100, 50))) / base
-    show("Time of a fit at ten times the ...", pd.DataFrame([grown], ["ratio"]), 2)
+    common, grown = {"random_state": 0, "device": "cpu"}, {}
+    for model in (YCSAE(8, n_rules=100, **common), LCSClassifier(**common)):
+        base = seconds(model)
+        grown[type(model).__name__] = {
+            "rows": seconds(model, rows=200_000) / base,
+            "columns": seconds(model, columns=500) / base,
+            "levels": seconds(model, levels=200) / seconds(model, levels=20),
+        }
+    grown["YCSAE"]["rules"] = seconds(YCSAE(8, n_rules=1000, **common)) / seconds(
+        YCSAE(8, n_rules=100, **common)
+    )
+    grown["LCSClassifier"]["classes"] = seconds(model, classes=100) / base
+    show("Time of a fit at ten times the ...", pd.DataFrame(grown).T, 2)
 
 
 def paper_speed() -> None:
@@ -88,11 +97,11 @@ def overheads(wide: np.ndarray) -> None:
 
 
 def main() -> None:
-    start(__doc__)
-    wide = curved_classes(40_000, 784)[0]
-    overheads(wide)
-    torch.set_num_threads(1)
-    growth()
+    only = {"action": "store_true", "help": "time only the paper's mode"}
+    if not start(__doc__, paper=only).paper:
+        overheads(curved_classes(40_000, 784)[0])
+        torch.set_num_threads(1)
+        growth()
     paper_speed()
 
 

@@ -7,10 +7,12 @@ import pytest
 import torch
 
 import neurolcs
+from experiments import gpu_check
 from experiments.synthetic import curved_classes
 from neurolcs import YCSAE, LCSClassifier
 from neurolcs.neural.devices.tracing import solve_positive
 from neurolcs.neural.engine.niches import Pairs
+from neurolcs.neural.layer import Layer
 
 as_on_a_gpu = patch.object(torch.Tensor, "is_cpu", False)
 
@@ -72,3 +74,15 @@ def test_auto_keeps_small_work_on_the_cpu(model, n_rows, wanted):
 def test_mps_is_refused_with_the_reason(model):
     with pytest.raises(ValueError, match="float64, which MPS lacks"):
         model.fit(np.eye(4), [0, 1, 0, 1])
+
+
+def test_the_gpu_check_fails_when_a_devices_answers_are_off(capsys):
+    def bent(self, x):
+        return original(self, x) * 1.01
+
+    original = Layer.forward
+    with patch.multiple(gpu_check, TRAINING_ROWS=400, TEST_ROWS=100):
+        assert gpu_check.agreement("cpu", ["mixed table"])
+        with patch.object(Layer, "forward", bent):
+            assert not gpu_check.agreement("cpu", ["mixed table"])
+    assert "FAILED mixed table: the same answers from its module" in capsys.readouterr().out

@@ -40,8 +40,9 @@ from neurolcs.storage import from_saved, saved_as, to_saved
 
 NARROW = 12  #: components, up to which the autoencoders' own layout serves a table
 SAMPLE_ROWS, AXES_ROWS = 2**14, 3072  #: that it is made from, and that its axes are found on
-#: At most, and as a share of a wide code. More part clusters further, and displace more detail.
-CHART_COLUMNS, _CHART_SHARE = 6, 0.25
+# A chart's columns: at most, in a narrow code and in a wide one; and as a share of a wide one.
+# More part clusters further, and displace more detail.
+_NARROW_CHART, _WIDE_CHART, _CHART_SHARE = 6, 12, 0.25
 _CHART_LENGTH = 0.8  # beside that of H principal axes: longer suits clusters, and blurs detail
 _FEWEST_NODES, _CHART_WEIGHTS = 4, 3328  # for a rule; and of all rules, for one of its columns
 _CHART_STEPS = 60  # are enough beside principal axes, which keep the detail
@@ -66,9 +67,8 @@ class Chart(FieldsOnly):
     @classmethod
     def fit(cls, scores: Tensor, settings: Settings, draws: Draws, observer: Observer) -> Self:
         x, width = scores[:, :SEARCH_DIMENSIONS], settings.n_components
-        n_columns = min(
-            CHART_COLUMNS, width if width <= NARROW else math.ceil(width * _CHART_SHARE)
-        )
+        n_columns = min(math.ceil(width * _CHART_SHARE), _WIDE_CHART)
+        n_columns = min(width, _NARROW_CHART) if width <= NARROW else n_columns
         n_hidden = min(max(settings.n_components, _FEWEST_NODES), NARROW, x.shape[1] // 2)
         n_rules = min(len(x), _CHART_WEIGHTS) // (n_hidden + 1)
         rules = learn_regions(x, n_hidden, n_rules, settings, draws)
