@@ -19,18 +19,23 @@ from experiments.synthetic import curved_classes
 from neurolcs import YCSAE, LCSClassifier
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")  # from Debian's dataset-fashion-mnist
-ASKED_ROWS = 50_000
+ASKED_ROWS = 20_000
 
 
 def table(name: str) -> tuple[np.ndarray, np.ndarray]:
-    if name != "fashion":
+    if name[0].isdigit():
         return curved_classes(*map(int, name.split("x")))
+    if name == "mixed":
+        X, y = curved_classes(100_000, 20)
+        kinds = {f"kind{j}": pd.Categorical(X[:, j::5].argmax(1)) for j in range(5)}
+        return pd.DataFrame(X).rename(columns=str).assign(**kinds), y
 
     def read(kind: str, header: int) -> np.ndarray:
         files = [FASHION / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k")]
         return np.frombuffer(b"".join(gzip.open(f).read()[header:] for f in files), np.uint8)
 
-    return read("images-idx3", 16).reshape(-1, 784) / np.float32(255), read("labels-idx1", 8)
+    shape = (28, 28) if name == "images" else (784,)
+    return read("images-idx3", 16).reshape(-1, *shape) / np.float32(255), read("labels-idx1", 8)
 
 
 def megabytes(field: str) -> float:
@@ -40,9 +45,14 @@ def megabytes(field: str) -> float:
 def through_the_api(name: str, folder: Path) -> dict[str, str]:
     """Each operation's CPU seconds, and the peak that it adds to the process's memory."""
     (X, y), figures = table(name), {}
-    np.save(folder / "X.npy", X)
     rows, labels = X[:ASKED_ROWS], y[:ASKED_ROWS]
-    gappy = np.where(np.random.default_rng(0).random(rows.shape) < 0.2, np.nan, rows)
+    gaps = np.random.default_rng(0).random(rows.shape) < 0.2
+    if isinstance(X, pd.DataFrame):
+        X.to_parquet(folder / "X.parquet")
+        gappy = rows.mask(gaps)
+    else:
+        np.save(folder / "X.npy", X)
+        gappy = np.where(gaps, np.nan, rows)
 
     def measure(operation: str, function, *arguments):
         ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would hide this one's
@@ -60,6 +70,7 @@ def through_the_api(name: str, folder: Path) -> dict[str, str]:
     measure("score_samples", model.score_samples, rows)
     measure("impute", model.impute, gappy)
     measure("transform, niches", model.set_params(output="niches").transform, rows)
+    measure("to_module", model.to_module)
     measure("describe_rules", model.describe_rules)
     measure("save", model.save, folder / "model")
     measure("load", neurolcs.load, folder / "model")
@@ -80,12 +91,12 @@ def command(*arguments) -> str:
 
 
 def main() -> None:
-    options, figures = start(__doc__, sets=("1000x10", "1000000x100", "fashion")), {}
+    options, figures = start(__doc__, sets=("1000x10", "1000000x100", "mixed", "images")), {}
     os.environ["OMP_NUM_THREADS"] = "1"
     for name in options.sets:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
-            data, run = folder / "X.npy", folder / "run"
+            data, run = folder / ("X.parquet" if name == "mixed" else "X.npy"), folder / "run"
             with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                 figures[name] = fresh.submit(through_the_api, name, folder).result() | {
                     "`neurolcs fit`": command("fit", data, "--components", "8", "--out", run),

@@ -25,8 +25,9 @@ def next_size(size: int, limit: int) -> int:
     return min(math.ceil(size * _RATE), limit)
 
 
-def finds_only_noise(history: History, n_free: int) -> bool:
-    """Whether further training is in vain. `n_free` inputs are left beyond the hidden nodes.
+def is_in_vain(history: History, n_free: int, lost: float) -> bool:
+    """Whether to stop training. `n_free` inputs are left beyond the hidden nodes, and `lost` is an
+    error that no rule can lower. Beside a large one, even half the rules' error is not worthwhile.
 
     Even on noise, the best of N rules does better than one, as its number carries log N bits of
     the row. Rate–distortion theory puts that gain at up to N ** (-2 / `n_free`). Rules that gain
@@ -34,7 +35,8 @@ def finds_only_noise(history: History, n_free: int) -> bool:
     """
     size, error, general = history[-1]
     chance = size ** (-2 * _DOUBT / max(n_free, _FEWEST_FREE))
-    return _can_judge(history) and error >= general * chance
+    is_noise = _can_judge(history) and error >= general * chance
+    return is_noise or error / 2 < _WORTHWHILE * (error + lost)
 
 
 def still_gains(history: History, lost: float) -> bool:

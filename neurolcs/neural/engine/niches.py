@@ -75,6 +75,7 @@ class Pairs:
         grouped, self.order = rule.flatten().sort(stable=True)
         self.row = self.order // rule.shape[1]
         self.starts = torch.searchsorted(grouped, torch.arange(n_rules, device=rule.device))
+        self._plans: dict[tuple[int, int], list[tuple[Tensor, Tensor]]] = {}
 
     def sum(self, values: Tensor, weights: Tensor) -> Tensor:
         """Each rule's sum of `weights`, (B, K), times `values`, (B, D) or (B, K, D): (N, D)."""
@@ -98,21 +99,30 @@ class Pairs:
         On a GPU one thread adds up a whole bag, and a rule's may hold every row. So there bags are
         cut into short runs, whose sums are then added up.
         """
-        table, index = (
-            values.flatten(0, -2).contiguous(),
-            self.row if values.ndim == 2 else self.order,
-        )
-        index = index.repeat(len(grouped)) if len(grouped) > 1 else index
-        if table.is_cpu:
-            sums = _bags(table, index, self.starts, grouped)
-        else:
-            runs, first_runs = self._runs
-            parts = _bags(table, index, runs, grouped)
-            places = torch.arange(len(parts), device=parts.device).view(len(grouped), -1)
-            sums = _bags(
-                parts, places.flatten(), first_runs, torch.ones_like(places, dtype=parts.dtype)
-            )
-        return sums.unflatten(0, (len(grouped), -1)).transpose(0, 1).contiguous()
+        table, width = values.flatten(0, -2).contiguous(), len(grouped)
+        if (key := (width, values.ndim)) not in self._plans:
+            self._plans[key] = self._plan(self.row if values.ndim == 2 else self.order, width)
+        (index, starts), *later = self._plans[key]
+        sums = embedding_bag(index, table, starts, mode="sum", per_sample_weights=grouped.flatten())
+        for index, starts in later:
+            sums = embedding_bag(index, sums, starts, mode="sum")
+        return sums.unflatten(0, (width, -1)).transpose(0, 1).contiguous()
+
+    def _plan(self, index: Tensor, width: int) -> list[tuple[Tensor, Tensor]]:
+        """For each stage of `width` sums, the rows to add and where each bag of them starts."""
+
+        def repeated(starts: Tensor, length: int) -> Tensor:
+            if width == 1:
+                return starts
+            offsets = torch.arange(width, device=index.device) * length
+            return (offsets[:, None] + starts).flatten()
+
+        rows = index if width == 1 else index.repeat(width)
+        if index.is_cpu:
+            return [(rows, repeated(self.starts, len(index)))]
+        runs, first_runs = self._runs
+        places = torch.arange(width * len(runs), device=index.device)
+        return [(rows, repeated(runs, len(index))), (places, repeated(first_runs, len(runs)))]
 
     @cached_property
     def _runs(self) -> tuple[Tensor, Tensor]:
@@ -123,14 +133,6 @@ class Pairs:
             len(self.starts), device=cuts.device
         )
         return torch.cat([self.starts, cuts]).sort().values, before
-
-
-def _bags(table: Tensor, index: Tensor, starts: Tensor, weights: Tensor) -> Tensor:
-    """(H S, D): the bags that begin at `starts`, (S,), in each row of `weights`, (H, M)."""
-    width, length = weights.shape
-    if width > 1:
-        starts = (torch.arange(width, device=index.device)[:, None] * length + starts).flatten()
-    return embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights.flatten())
 
 
 class Batch(NamedTuple):

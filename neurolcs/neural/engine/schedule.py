@@ -190,7 +190,7 @@ class Schedule:
             if general > _EXACT * self.rows.n_columns:  # or rules are only there to map the data
                 stage.generations.append([wanted, float(context.held_out_error), float(general)])
                 n_free = self.rows.n_columns - settings.n_components
-                if growth.finds_only_noise(stage.generations, n_free):
+                if growth.is_in_vain(stage.generations, n_free, self._lost):
                     stage.is_growing, stage.stale = False, settings.patience * stage.patience
                     return
                 stage.is_growing = growth.still_gains(stage.generations, self._lost)
