@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neurolcs.data.numerals import ANY_NUMBER, Cells, matches, to_mask
+from neurolcs.data.numerals import ANY_NUMBER, Cells, Mask, matches, to_mask
 
 _CODES = "USD|EUR|GBP|JPY|CHF|CAD|AUD|NZD|CNY|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|ZAR|kr\\.?|zł|Kč"
 _SYMBOL = rf"(?-i:%|[A-Z]{{0,2}}\p{{Sc}}|{_CODES})"
@@ -17,6 +17,7 @@ _BODY = rf"(?:{ANY_NUMBER}|\((?:{ANY_NUMBER})\)|-)"
 _SIGNED = rf"[-+−]?(?:{_SYMBOL}{_SPACE}{_BODY}|{_BODY}{_SPACE}{_SYMBOL})"
 _IN_BRACKETS = r"\([0-9][0-9.,]*[.,][0-9]+\)"  # an accountant's minus; (1) is rather a footnote
 AMOUNT = rf"{_SIGNED}|\({_SIGNED}\)|{_IN_BRACKETS}"
+_SIGN_OF_AMOUNT = rf"^\(|{_SYMBOL}"
 DURATION = (
     r"(?:(?P<days>-?[0-9]+) days?,? \+?)?(?P<hours>[0-9]+):(?P<minutes>[0-5][0-9])"
     r"(?::(?P<seconds>[0-5][0-9](?:\.[0-9]+)?))?|(?P<only_days>-?[0-9]+) days?"
@@ -26,10 +27,15 @@ POINT_CURRENCIES = ("$", "US$", "USD", "£", "GBP", "¥", "₹")  # in which 1,2
 _PARTS = re.compile(r"([^0-9]*?)([.,]?[0-9](?:.*[0-9])?)([^0-9]*)")
 
 
+def are_amounts(cells: Cells) -> Mask:
+    """Which trimmed cells are amounts."""
+    return matches(cells, AMOUNT, hint=_SIGN_OF_AMOUNT)
+
+
 def symbols(cells: Cells) -> NDArray[np.object_]:
     """Each trimmed cell's percent sign or currency: "" for (3.00), None if it is no amount."""
     found = pc.struct_field(pc.extract_regex(cells, f"(?P<symbol>{_SYMBOL})"), 0).fill_null("")
-    return np.asarray(pc.if_else(matches(cells, AMOUNT), found, None), dtype=object)
+    return np.asarray(pc.if_else(are_amounts(cells), found, None), dtype=object)
 
 
 def bare(cells: Cells, symbol: str) -> Cells:

@@ -93,6 +93,7 @@ class Source:
         self.cells, self.is_text, self.is_number = cells, is_text(cells), is_number(cells)
         self.is_date = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
         self.is_duration = pa.types.is_duration(cells.type)
+        self._dates: dict[tuple[str, str, bool], dates.Dates] = {}  # by how they were read
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
@@ -107,8 +108,10 @@ class Source:
 
     @cached_property
     def _places(self) -> NDArray[np.intp]:
-        indices = self._encoded.indices.cast(pa.int64())
-        return np.asarray(indices.fill_null(len(self._encoded.dictionary)))
+        indices = self._encoded.indices
+        if indices.null_count:
+            indices = indices.cast(pa.int64()).fill_null(len(self._encoded.dictionary))
+        return np.asarray(indices, dtype=np.intp)
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
@@ -141,7 +144,7 @@ class Source:
 
     def spread(self, values: NDArray[np.float64] | Sequence[float]) -> NDArray[np.float64]:
         """One value for each cell, from one for each different value."""
-        return np.append(values, np.nan)[self._places]
+        return np.append(values, np.nan).take(self._places)
 
     def refuse(self, which: Mask, problem: Problem) -> None:
         """Name the first cell that has one of the different values marked by `which`."""
@@ -154,15 +157,33 @@ class Source:
         return parse_plain(self.cells, self.spelling.decimal) if self.is_text else None
 
     @cached_property
+    def _different_numbers(self) -> Parsed | None:
+        """The different values as plain numbers, if the column seems to hold words."""
+        decimal, missing = self.spelling.decimal, self.spelling.missing
+        if not self.is_text or self.plain is not None:
+            return None
+        has_letter = self.declared is None and str(self.cells[0].as_py() or "")[:1].isalpha()
+        if not has_letter and not parse(self.cells[:_PEEK], decimal, missing).words.any():
+            return None
+        return parse(self.texts, decimal, missing)
+
+    @cached_property
     def numbers(self) -> Parsed:
         """Every cell as a plain number."""
-        decimal, missing = self.spelling.decimal, self.spelling.missing
         if self.plain is not None:
-            return Parsed(blank_out(self.plain, missing), np.zeros(len(self.plain), bool))
-        if not self.is_text or not parse(self.cells[:_PEEK], decimal, missing).words.any():
-            return parse(self.cells, decimal, missing)
-        values, words = parse(self.texts, decimal, missing)
-        return Parsed(self.spread(values), self.spread(words.astype(float)) == 1)
+            values = blank_out(self.plain, self.spelling.missing)
+            return Parsed(values, np.zeros(len(values), bool))
+        if self._different_numbers is None:
+            return parse(self.cells, self.spelling.decimal, self.spelling.missing)
+        values, words = self._different_numbers
+        return Parsed(self.spread(values), np.append(words, False)[self._places])
+
+    @property
+    def has_words(self) -> bool:
+        """Whether any cell is neither a plain number nor missing."""
+        if self._different_numbers is None:
+            return bool(self.numbers.words.any())
+        return bool(self.counts[self._different_numbers.words].any())
 
     def read_as(self, column: Column) -> Typed:
         """The cells' numeric forms, with no guess at their kind."""
@@ -226,10 +247,13 @@ class Source:
     def as_dates(self, column: Column, bare: bool) -> dates.Dates:
         """The different values as dates, where they are. `bare` allows 20240131."""
         texts = pc.if_else(self.present, self.texts, "")
+        bare = bare and bool(matches(texts, r"[0-9]+(\.0)?").any())
         if bare:  # pandas writes 20240131.0 in a column that has gaps
             texts = pc.replace_substring_regex(texts, r"^([0-9]+)\.0$", r"\1")
-        order = self.spelling.date_order or column.date_order
-        return dates.from_text(texts, order, column.zone, bare)
+        how = self.spelling.date_order or column.date_order, column.zone, bare
+        if how not in self._dates:
+            self._dates[how] = dates.from_text(texts, *how)
+        return self._dates[how]
 
     def _wrong_type(self, wanted: str) -> ValueError:
         held = "dates or times" if pa.types.is_temporal(self.cells.type) else self.cells.type

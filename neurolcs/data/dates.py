@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from neurolcs.data.numerals import Cells, matches
+from neurolcs.data.numerals import Cells, Mask, matches
 
 RESOLUTIONS = ("Y", "M", "D", "h", "m", "s", "ms", "us")  # as NumPy names them
 ORDERS = ("dmy", "mdy", "ymd")
@@ -39,6 +39,7 @@ _SHAPE = re.compile(
     re.IGNORECASE,
 )
 DATE = re.sub(r"(?<!\{)0", "[0-9]", _SHAPE.pattern)  # the same, for the cells themselves
+_SIGN_OF_DATE = f"^(?:[0-9]|{_MONTH}|{_WEEKDAY}).*[0-9][0-9]"
 
 
 class Dates(NamedTuple):
@@ -55,24 +56,29 @@ class Dates(NamedTuple):
     unsettled: int | None = None
 
 
+def look_like_dates(cells: Cells) -> Mask:
+    """Which trimmed cells have the shape of a date."""
+    return matches(cells, DATE, hint=_SIGN_OF_DATE)
+
+
 def from_text(cells: Cells, order: str = "", zone: str = "", bare: bool = False) -> Dates:
     """Read trimmed text. Times without an offset are in `zone`. `bare` allows 20240131."""
-    shapes = np.asarray(pc.replace_substring_regex(cells, "[0-9]", "0"), dtype=object)
-    shapes = np.where(matches(cells, DATE + "|[0-9]{4,8}" * bare), shapes, "")
-    codes, different = pd.factorize(shapes)
+    shapes = pc.replace_substring_regex(cells, "[0-9]", "0")
+    shapes = pc.if_else(matches(cells, DATE + "|[0-9]{4,8}" * bare), shapes, "")
+    codes, different = pd.factorize(np.asarray(shapes, dtype=object))
     texts = np.asarray(cells, dtype=object)
 
     def read(order: str) -> Dates:
-        formats = np.array([_format(shape, order) for shape in different], dtype=object)[codes]
+        formats = np.array([_format(shape, order) for shape in different], dtype=object)
         days, commonest, most = np.full(len(texts), np.nan), "", 0
         for format in sorted(set(formats) - {""}):
-            rows = formats == format
+            rows = (formats == format)[codes]
             days[rows] = _parse(texts[rows], format, zone)
             if (count := int(rows.sum())) > most:
                 commonest, most = format, count
         found = "UTC" if "%z" in commonest.lower() else ""
         if all("%z" in format for format in set(formats) - {""}) and found:
-            found = _offset(texts[formats != ""])
+            found = _offset(texts[(formats != "")[codes]])
         return Dates(days, commonest, order, zone or found)
 
     numbered = [shape for shape in different if re.search(f"(?<!0)(?:{_NUMBERED})(?!0)", shape)]
@@ -114,12 +120,15 @@ def _format(shape: str, order: str) -> str:
 
 def _parse(texts: NDArray[np.object_], format: str, zone: str) -> NDArray[np.float64]:
     aware = "%z" in format.lower()
-    return _days(pd.to_datetime(texts, format=format, errors="coerce", utc=aware), zone)
+    return _days(
+        pd.to_datetime(texts, format=format, errors="coerce", utc=aware, cache=False), zone
+    )
 
 
 def _offset(texts: NDArray[np.object_]) -> str:
     """The offset from UTC that all of `texts` have, such as +01:00, or else UTC."""
-    ends = {re.sub(r".*(?=[-+Zz])|:", "", text).ljust(5, "0") for text in texts}
+    tails = {text[-len("+01:00") :] for text in texts}
+    ends = {re.sub(r".*(?=[-+Zz])|:", "", tail).ljust(5, "0") for tail in tails}
     end = ends.pop()
     return "UTC" if ends or end[1:] == "0000" else f"{end[:3]}:{end[3:]}"
 

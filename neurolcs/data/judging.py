@@ -22,6 +22,7 @@ from neurolcs.data.numerals import (
     INFINITY,
     SHORTEST_COUNTER,
     Mask,
+    for_alphabet,
     has_leading_zeros,
     is_counter,
     matches,
@@ -64,6 +65,7 @@ _PLAIN_SERIAL_NAME = re.compile(
     r"([\W_]?(id|no\.?|nr|num|number|names?|index))?"
 )
 
+_WORD = r"\pL{2,}\S*"
 _LETTERED_CODE = r"\pL.*[0-9].*"  # PC 17609
 _SHORT_CODE = r"\pL( \pL)*|[0-9]+(\+|(?-i:[A-Z]+)|more)|more|[0-9]+([- ./][0-9]+)+( \pL)?"
 _ADDRESS = r"\S+@\S+\.\S+|https?://\S+|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}"
@@ -88,7 +90,7 @@ def judge(source: Source, title: str, wish: Wish = None) -> Typed:
         return source.read_as(Column(source.name, "number", form="duration"))
     if wish is None and not (source.is_text or source.is_number):
         return unused(source.name, "not numbers, text or dates")
-    if not source.is_text or not source.numbers.words.any():
+    if not source.is_text or not source.has_words:
         return _judge_numbers(source, title, wish)
     if (number := _number_among_words(source)) or wish == "number":
         return source.read_as(number or Column(source.name, "number"))
@@ -135,11 +137,18 @@ def are_plainly_measures(titles: list[str], head: NDArray[np.float64]) -> Mask:
 
     A wide frame is judged at once this way, and a mapped one without being read.
     """
-    fractions = (np.isfinite(head) & (head != np.floor(head))).any(0)
+    fractions = have_fractions(head)
+    if fractions.all():
+        return fractions
     repeats = (np.diff(np.sort(head, axis=0), axis=0) == 0).any(0)
     for j in np.flatnonzero(repeats & ~fractions):
         repeats[j] = not _is_telling(titles[j])
     return fractions | repeats
+
+
+def have_fractions(head: NDArray[np.float64]) -> Mask:
+    """Which columns hold a number that isn't whole."""
+    return (np.isfinite(head) & (head != np.floor(head))).any(0)
 
 
 def _is_telling(title: str) -> bool:
@@ -169,8 +178,7 @@ def _differ(known: NDArray[np.float64]) -> bool:
 def _judge_numbers(source: Source, title: str, wish: Wish) -> Typed:
     """Judge a column in which every cell is a number, true, false or missing."""
     number = source.read_as(Column(source.name, "number"))
-    head = number.values[:PEEK]
-    if wish == "number" or (np.isfinite(head) & (head != np.floor(head))).any():
+    if wish == "number" or have_fractions(number.values[:PEEK]):
         return number
     gaps = np.isnan(number.values)
     known = number.values[~gaps] if gaps.any() else number.values
@@ -223,8 +231,8 @@ def _number_among_words(source: Source) -> Column | None:
     texts, counts, present = source.texts, source.counts, source.present
     numbers = present & matches(texts, f"{ANY_NUMBER}|{INFINITY}")
     column = Column(source.name, "number")
-    written = present & matches(texts, amounts.AMOUNT)
-    durations = present & matches(texts, amounts.DURATION)
+    written = present & amounts.are_amounts(texts)
+    durations = present & matches(texts, amounts.DURATION, hint=":|day")
     if written.any():
         found = amounts.symbols(texts.filter(pa.array(written)))
         totals = pd.Series(counts[written]).groupby(found).sum()
@@ -239,7 +247,9 @@ def _number_among_words(source: Source) -> Column | None:
         column, numbers = replace(column, form="duration"), durations
     words = present & ~numbers
     if not words.any() or (
-        _are_slips(source, numbers, words) and not _are_codes(source, numbers, words)
+        numbers.any()
+        and _are_slips(source, numbers, words)
+        and not _are_codes(source, numbers, words)
     ):
         return column
     return None
@@ -271,7 +281,7 @@ def _are_codes(source: Source, numbers: Mask, words: Mask) -> bool:
 
 
 def _are_dates(source: Source) -> bool:
-    if not matches(source.texts, dates.DATE).any():
+    if not dates.look_like_dates(source.texts).any():
         return False
     found = np.isfinite(source.as_dates(Column(source.name, "date"), bare=False).days)
     words = source.present & ~found
@@ -281,7 +291,6 @@ def _are_dates(source: Source) -> bool:
 
 def _why_no_category(source: Source, title: str) -> str:
     """Why text is ids or free text, or "" if it has levels that can be learnt."""
-    texts = source.texts.filter(pa.array(source.present))
     share, words = _share_different(source), _words(title)
     if share > _MOST and _ID_NAME.fullmatch(words):
         return "named as an id"
@@ -289,9 +298,10 @@ def _why_no_category(source: Source, title: str) -> str:
         _NO_NAME.fullmatch(title) or _SERIAL_NAME.fullmatch(words) or words == "name"
     ):
         return ROW_IDS
-    if share <= _MANY or len(texts) < SHORTEST_COUNTER:
+    if share <= _MANY or source.present.sum() < SHORTEST_COUNTER:
         return ""
-    length = np.median(pc.count_substring_regex(texts, r"\pL{2,}\S*"))  # in words
+    texts = source.texts.filter(pa.array(source.present))
+    length = np.median(pc.count_substring_regex(texts, for_alphabet(texts, _WORD)))
     if share > _NEARLY_ALL:
         return "free text" if length >= 2 else ROW_IDS
     if len(texts) >= (_FEWEST_SENTENCES if length >= 5 else _FEWEST_PHRASES) and length >= 2:

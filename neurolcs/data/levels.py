@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -39,7 +40,7 @@ def as_level(value: Any) -> Level:
 def key(value: Level) -> str:
     """What the spellings of one level share: 3, 3.0 and " 3" all give "3"."""
     text = unicodedata.normalize("NFC", " ".join(str(value).split()))
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return whole[1] if "." in text and (whole := _WHOLE.fullmatch(text)) else text
 
 
 def _loose(text: str) -> Decimal | str:
@@ -52,9 +53,13 @@ class LevelFinder:
 
     def __init__(self, levels: Sequence[Level]) -> None:
         self._exact = {key(level): place for place, level in enumerate(levels)}
-        self._loose: dict[Decimal | str, int] = {}
+
+    @cached_property
+    def _loose(self) -> dict[Decimal | str, int]:
+        places: dict[Decimal | str, int] = {}
         for text, place in self._exact.items():
-            self._loose[_loose(text)] = UNSEEN if _loose(text) in self._loose else place
+            places[_loose(text)] = UNSEEN if _loose(text) in places else place
+        return places
 
     def place(self, value: Level) -> float:
         """The level's place, NaN if `value` spells a gap, or else `UNSEEN`."""

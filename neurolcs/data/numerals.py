@@ -17,6 +17,9 @@ MISSING = (
     *("none", "missing", "?", ".", "-", "--", "–", "—"),
 )
 SHORTEST_COUNTER = 5  # a column that holds just 1, 2, 3 may well be data
+_TEXT_TYPES = (pa.string(), pa.large_string())
+_SHORT = 4  # digits, which fit in 32 bits as text
+_GLANCE = 16  # cells among which a column's first value is looked for
 _SPACERS = " '’\u00a0\u202f\u2009"
 
 
@@ -40,17 +43,41 @@ class Parsed(NamedTuple):
 
 def to_mask(flags: Cells) -> Mask:
     """Arrow booleans as NumPy's, null being False."""
-    return np.asarray(flags.fill_null(False), dtype=bool)
+    return np.asarray(flags.fill_null(False) if flags.null_count else flags, dtype=bool)
+
+
+def unpadded(cells: Cells) -> Cells:
+    """Text without its padding. It isn't copied if it is ASCII with no space anywhere."""
+    for chunk in getattr(cells, "chunks", [cells]):
+        data, bounds = _spelled_out(chunk)
+        if data[bounds[0] : bounds[-1]].view(np.int8).min(initial=127) <= ord(" "):
+            return pc.utf8_trim_whitespace(cells)
+    return cells
 
 
 def trimmed(cells: Cells) -> Cells:
     """Text without its padding, an absent cell being empty."""
-    return pc.utf8_trim_whitespace(cells).fill_null("")
+    cells = unpadded(cells)
+    return cells.fill_null("") if cells.null_count else cells
 
 
-def matches(cells: Cells, pattern: str) -> Mask:
-    """Which cells match `pattern` from end to end, in either letter case."""
+def matches(cells: Cells, pattern: str, hint: str = "") -> Mask:
+    """Which cells match `pattern` from end to end, in either letter case.
+
+    Arrow compiles a pattern at every call. A long one may come with a short `hint`, which is
+    found somewhere in every match, and is not compiled unless some cell has that.
+    """
+    if r"\pL" in pattern:
+        pattern = for_alphabet(cells, pattern)
+    if hint and not to_mask(pc.match_substring_regex(cells, hint, ignore_case=True)).any():
+        return np.zeros(len(cells), dtype=bool)
     return to_mask(pc.match_substring_regex(cells, f"^(?:{pattern})$", ignore_case=True))
+
+
+def for_alphabet(cells: Cells, pattern: str) -> str:
+    """`pattern`, but for ASCII cells without Unicode's class of letters, which is slow to compile."""
+    is_ascii = pc.all(pc.string_is_ascii(cells)).as_py()
+    return pattern.replace(r"\pL", "[A-Za-z]") if is_ascii else pattern
 
 
 def is_missing(cells: Cells, missing: Sequence[str] = ()) -> Mask:
@@ -61,7 +88,7 @@ def is_missing(cells: Cells, missing: Sequence[str] = ()) -> Mask:
 
 def is_text(cells: Cells) -> bool:
     """Whether a column holds strings."""
-    return cells.type in (pa.string(), pa.large_string())
+    return cells.type in _TEXT_TYPES
 
 
 def is_number(cells: Cells) -> bool:
@@ -91,9 +118,60 @@ def parse(cells: Cells, decimal: str | None, missing: Sequence[str] = ()) -> Par
     return Parsed(blank_out(values, missing), words)
 
 
+def starts_plainly(cells: Cells) -> bool:
+    """Whether the first value in a column of text is a number as a program would write it."""
+    for i in range(min(len(cells), _GLANCE)):
+        if (text := cells[i].as_py()) and text.lower() not in MISSING:
+            try:
+                float(text)
+            except ValueError:
+                return False
+            break
+    return True
+
+
 def parse_plain(cells: Cells, decimal: str | None) -> NDArray[np.float64] | None:
-    """Text as numbers if each cell is empty or written as a program would, which is fast."""
-    return None if decimal == "," else _cast(_empty_as_null(cells))
+    """Text as numbers if each cell is a gap or written as a program would, which is fast."""
+    if decimal == "," or not starts_plainly(cells):
+        return None
+    if (marked := _gaps_as_null(joined([cells]))) is None:
+        return None
+    if (whole := _short_integers(marked)) is not None:
+        return whole
+    try:
+        return np.asarray(marked.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def joined(columns: Sequence[Cells]) -> pa.Array:
+    """Columns of text end to end, as one array."""
+    chunks = [chunk for cells in columns for chunk in getattr(cells, "chunks", [cells])]
+    if len(chunks) == 1:
+        return chunks[0]
+    with suppress(pa.ArrowInvalid):  # their types differ, or they hold over 2 GB
+        return pa.concat_arrays(chunks)
+    return pa.chunked_array(
+        [c.cast(pa.large_string()) for c in chunks], pa.large_string()
+    ).combine_chunks()
+
+
+def _spelled_out(cells: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.integer]]:
+    """A view of the bytes behind some text, and where each cell starts and the last one ends."""
+    _, offsets, data = cells.buffers()
+    if not len(cells) or not data:
+        return np.zeros(1, np.uint8), np.zeros(len(cells) + 1, np.intp)
+    bounds = np.frombuffer(offsets, np.int32 if cells.type == pa.string() else np.int64)
+    return np.frombuffer(data, np.uint8), bounds[cells.offset : cells.offset + len(cells) + 1]
+
+
+def containing(cells: pa.Array, mark: str) -> Mask:
+    """Which cells hold an ASCII character."""
+    data, bounds = _spelled_out(cells)
+    found = data[bounds[0] : bounds[-1]] == ord(mark)
+    if not found.any():
+        return np.zeros(len(cells), dtype=bool)
+    return to_mask(pc.match_substring(cells, mark))
 
 
 def _parse_spelled(cells: Cells, decimal: str | None, missing: Sequence[str]) -> Parsed:
@@ -118,17 +196,42 @@ def _parse_spelled(cells: Cells, decimal: str | None, missing: Sequence[str]) ->
     return Parsed(values, present & ~numbers)
 
 
-def _empty_as_null(cells: Cells) -> Cells:
-    """The commonest missing value, marked without copying any text."""
-    marked = []
-    for chunk in getattr(cells, "chunks", [cells]):
-        lengths = pc.binary_length(chunk)
-        if pc.min(lengths).as_py() == 0:
-            chunk = pa.concat_arrays([chunk]) if chunk.offset else chunk
-            filled = pc.greater(lengths, 0).fill_null(False).buffers()[1]
-            chunk = pa.Array.from_buffers(chunk.type, len(chunk), [filled, *chunk.buffers()[1:]])
-        marked.append(chunk)
-    return pa.chunked_array(marked, cells.type)
+def _gaps_as_null(cells: pa.Array) -> pa.Array | None:
+    """Text with its empty cells and words for a gap marked, or None if it has other words."""
+    data, bounds = _spelled_out(cells)
+    filled = bounds[1:] > bounds[:-1]
+    if data[bounds[0] : bounds[-1]].max(initial=0) > ord("9"):
+        words = np.flatnonzero(filled & (data.take(bounds[1:] - 1) > ord("9")))
+        if len(words) and not is_missing(cells.take(words).unique()).all():
+            return None
+        filled[words] = False
+    if filled.all():
+        return cells
+    if cells.null_count:
+        filled &= to_mask(cells.is_valid())
+    valid = np.packbits(np.append(np.zeros(cells.offset, bool), filled), bitorder="little")
+    buffers = [pa.py_buffer(valid), *cells.buffers()[1:]]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
+
+
+def _short_integers(cells: pa.Array) -> NDArray[np.float64] | None:
+    """Text as numbers if no cell has more than a few digits, as pixels and counts don't.
+
+    Arrow's cast branches on each cell's length, which takes three times as long for these.
+    """
+    data, bounds = _spelled_out(cells)
+    data, lengths = data[bounds[0] : bounds[-1]], np.diff(bounds)
+    if not len(data) or lengths.max() > _SHORT or data.min() < ord("0") or data.max() > ord("9"):
+        return None
+    digits = np.append(data - np.uint8(ord("0")), np.zeros(_SHORT, np.uint8))
+    # Four digits from each cell's start are read as one word, whose shift drops the next cell's.
+    words = np.ndarray(len(data) + 1, "<u4", digits, strides=1)[bounds[:-1] - bounds[0]]
+    words <<= (8 * (_SHORT - lengths)).astype(np.uint32)
+    pairs = (10 * words + (words >> 8)) & 0x00FF00FF
+    values = (100 * (pairs & 0xFF) + (pairs >> 16)).astype(np.float64)
+    if cells.null_count:
+        values[to_mask(cells.is_null())] = np.nan
+    return values
 
 
 def _cast(cells: Cells) -> NDArray[np.float64] | None:
@@ -147,9 +250,18 @@ def is_counter(values: NDArray[np.float64]) -> bool:
 
 def has_leading_zeros(cells: Cells) -> bool:
     """Whether a column holds text such as 007, which a number would not keep."""
-    if not is_text(cells):
-        return False
-    one, digit_one = pa.scalar(1, pa.int32()), pa.scalar("1")  # of the types that spare a cast
-    longer, low = pc.greater(pc.binary_length(cells), one), pc.less(cells, digit_one)
-    suspects = cells.filter(pc.and_(longer, low))  # these start with a space or a zero
-    return len(suspects) > 0 and bool(matches(suspects, r"\s*0\d+\s*").any())
+    return is_text(cells) and bool(with_leading_zeros(joined([cells])).any())
+
+
+def with_leading_zeros(cells: pa.Array) -> Mask:
+    """Which cells are whole numbers with a needless zero in front."""
+    data, bounds = _spelled_out(cells)
+    starts = bounds[:-1]
+    low = np.flatnonzero(data.take(starts, mode="clip") <= ord("0"))
+    low = low[bounds[low + 1] - starts[low] > 1]
+    first, second = data[starts[low]], data[starts[low] + 1]
+    suspects = low[(first <= ord(" ")) | ((first == ord("0")) & (second != ord(".")))]
+    found = np.zeros(len(cells), dtype=bool)
+    if len(suspects):
+        found[suspects] = matches(cells.take(suspects), r"\s*0\d+\s*")
+    return found

@@ -19,7 +19,7 @@ from neurolcs.data.cells import BadCell, Source, Spelling, Typed
 from neurolcs.data.columns import Column, used
 from neurolcs.data.formats import layout
 from neurolcs.data.formats.arrays import Matrix
-from neurolcs.data.formats.grids import Body
+from neurolcs.data.formats.grids import Body, as_grid
 from neurolcs.data.numerals import (
     ANY_NUMBER,
     Cells,
@@ -27,14 +27,20 @@ from neurolcs.data.numerals import (
     has_leading_zeros,
     is_number,
     is_text,
+    joined,
     matches,
     parse,
+    parse_plain,
+    starts_plainly,
     trimmed,
+    unpadded,
+    with_leading_zeros,
 )
 from neurolcs.data.options import ReadOptions
 from neurolcs.data.table import Table, count_missing
 
 LABEL, _NOT_IN_MODEL = "the label", "not in the model"
+_CELLS_AT_ONCE = 2**17  # short columns of numbers are parsed together, within the cache
 
 
 @dataclass(frozen=True)
@@ -171,7 +177,7 @@ def _as_typed(titles: list[str], columns: Iterable[Cells], n_rows: int) -> pd.Da
     """Columns as they were typed, less their padding. Other types stay Arrow's own."""
     with spool.Shelf() as shelf:
         for cells in map(_undeclared, columns):
-            shelf.put(pc.utf8_trim_whitespace(cells) if is_text(cells) else cells)
+            shelf.put(unpadded(cells) if is_text(cells) else cells)
         kept = shelf.everything()
     arrays = dict(zip(titles, map(pd.arrays.ArrowExtensionArray, kept), strict=True))
     return pd.DataFrame(arrays, index=pd.RangeIndex(n_rows), copy=False)
@@ -261,9 +267,12 @@ def _read_features(body: Body, titles: list[str], shares: _Shares, spelling: Spe
     and then its pieces are laid side by side.
     """
     typed: dict[int, Typed] = {}
+    plain = {} if body.stream else dict(_plain_numbers(body, titles, shares, spelling))
     for j in list(shares.features) or shares.free:
         model = shares.features.get(j)
-        if model and model.is_plain_number and body.stream and is_number(body.kinds[j]):
+        if j in plain:
+            found = plain[j]
+        elif model and model.is_plain_number and body.stream and is_number(body.kinds[j]):
             found = Typed(model, np.empty(0))
         elif model:
             found = Source(shares.columns[j], body.columns[j], spelling).read_as(model)
@@ -295,6 +304,37 @@ def _read_features(body: Body, titles: list[str], shares: _Shares, spelling: Spe
     return values
 
 
+def _plain_numbers(
+    body: Body, titles: list[str], shares: _Shares, spelling: Spelling
+) -> Iterator[tuple[int, Typed]]:
+    """The columns of text that are sure to be plain numbers, read many at a time."""
+    if shares.features:
+        wanted = [j for j, column in shares.features.items() if column.is_plain_number]
+    elif shares.request.options.numbers_only:
+        return
+    else:
+        wanted = [j for j in shares.free if j not in shares.wishes and titles[j] not in body.index]
+    wanted = [j for j in wanted if is_text(body.columns[j]) and starts_plainly(body.columns[j])]
+    decimal = spelling.decimal if _is_mark_remembered(spelling, body) else None
+    step = max(1, _CELLS_AT_ONCE // len(body.rows))
+    for group in (wanted[start : start + step] for start in range(0, len(wanted), step)):
+        cells = joined([body.columns[j] for j in group])
+        if (parsed := parse_plain(cells, spelling.decimal)) is None:
+            continue
+        values = blank_out(parsed, spelling.missing).reshape(len(group), -1)
+        if shares.features:
+            yield from ((j, Typed(shares.features[j], values[k])) for k, j in enumerate(group))
+            continue
+        head = values[:, : judging.PEEK].T
+        sure = judging.are_plainly_measures([titles[j] for j in group], head)
+        if not judging.have_fractions(head).all():
+            sure &= ~with_leading_zeros(cells).reshape(values.shape).any(1)
+        for k, j in enumerate(group):
+            if sure[k]:
+                column = Column(shares.columns[j], "number", decimal=decimal or "")
+                yield j, Typed(column, values[k])
+
+
 def _judge(body: Body, j: int, title: str, shares: _Shares, spelling: Spelling) -> Typed:
     name, wish = shares.columns[j], shares.wishes.get(j)
     if wish is None and title in body.index:
@@ -307,9 +347,14 @@ def _judge(body: Body, j: int, title: str, shares: _Shares, spelling: Spelling) 
     return Typed(column, values)
 
 
+def _is_mark_remembered(spelling: Spelling, body: Body) -> bool:
+    """Whether a later file of this kind could leave its decimal mark unclear in any column."""
+    return spelling.decimal == "," or spelling.told_decimal or body.semicolons
+
+
 def _needs_remembering(source: Source, body: Body) -> bool:
-    """Whether a later file of this kind could leave its decimal mark unclear."""
-    if source.spelling.decimal == "," or source.spelling.told_decimal or body.semicolons:
+    """Whether a later file of this kind could leave this column's decimal mark unclear."""
+    if _is_mark_remembered(source.spelling, body):
         return True
     return source.plain is None and bool(pc.any(pc.match_substring(source.cells, ",")).as_py())
 
@@ -322,11 +367,16 @@ def _find_decimal(body: Body, shares: _Shares) -> str | None:
     numbers = [j for j, column in shares.features.items() if column.kind == "number"]
     unknown = [j for j in shares.free if shares.wishes.get(j) in (None, "keep", "number")]
     texts = [j for j in (numbers if shares.features else unknown) if is_text(body.kinds[j])]
-    count = min(len(body.rows), max(20, 40_000 // max(len(texts), 1)))
+    if not texts:
+        return None
+    count = min(len(body.rows), max(20, 40_000 // len(texts)))
     spread = np.linspace(0, len(body.rows) - 1, count).round().astype(np.intp)
     missing = shares.request.options.missing or ()
-    sample = layout.Sample((body.columns[j] for j in texts), spread, missing)
-    sample.rows = body.rows[spread]
+    if body.stream:  # which holds one column at a time
+        grid, rows = as_grid([body.columns[j].take(spread) for j in texts]), np.arange(count)
+    else:
+        grid, rows = as_grid([body.columns[j] for j in texts]), spread
+    sample = replace(layout.Sample.of(grid, rows, missing), rows=body.rows[spread])
     marks = (column.decimal for column in shares.request.features if column.is_plain_number)
     settled = next(filter(None, marks), "")
     return layout.find_decimal(sample, [shares.columns[j] for j in texts], body.semicolons, settled)

@@ -14,7 +14,9 @@ from neurolcs.data import limits
 from neurolcs.data.numerals import Cells
 
 BLOCK_CELLS = 2**21
-_CACHED_ROWS = 4096  # a block of this many rows is turned around within the processor's cache
+# A block of this shape is turned around within the processor's cache. With a power of two for its
+# rows, its columns would compete for the same few lines there.
+_CACHED_ROWS, _CACHED_COLUMNS = 4008, 32
 OTHER_COLUMNS = "every batch must have the first one's columns, in its order"
 
 
@@ -37,7 +39,9 @@ def fill(values: NDArray[Any], columns: Sequence[NDArray[Any]]) -> None:
     """Lay `columns` side by side in the C-ordered matrix `values`."""
     for start in range(0, len(values), _CACHED_ROWS):
         block = slice(start, start + _CACHED_ROWS)
-        values[block] = np.array([column[block] for column in columns]).T
+        for left in range(0, len(columns), _CACHED_COLUMNS):
+            some = slice(left, left + _CACHED_COLUMNS)
+            values[block, some] = np.array([column[block] for column in columns[some]]).T
 
 
 def converted(array: NDArray[Any], convert: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[Any]:

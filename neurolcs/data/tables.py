@@ -12,7 +12,6 @@ from neurolcs.data.formats import arff, libsvm
 from neurolcs.data.formats.arrays import Matrix, read_arrays
 from neurolcs.data.formats.delimited import OPENERS, read_text, split_delimited
 from neurolcs.data.formats.grids import find_body
-from neurolcs.data.formats.parquet import open_parquet
 from neurolcs.data.options import ReadOptions
 from neurolcs.data.selection import Request, select, select_from_matrix
 from neurolcs.data.table import Table
@@ -78,6 +77,8 @@ def _read(path: Path, request: Request) -> Table:
     if suffix in _ARRAYS:
         return select_from_matrix(read_arrays(path, request.label, options), request)
     if suffix in _PARQUET:
+        from neurolcs.data.formats.parquet import open_parquet
+
         with open_parquet(path) as body:
             return select(body, request)
     if suffix in _WORKBOOKS:
@@ -89,11 +90,13 @@ def _read(path: Path, request: Request) -> Table:
         raise ValueError(f"only text is read compressed: unpack it to {path.stem}")
     else:
         text, notes = read_text(path, options)
-        if inner in libsvm.SUFFIXES or (not options.separator and libsvm.is_libsvm(text)):
-            matrix = libsvm.read_libsvm(text, request.label, request.features, options.first_index)
+        if inner in libsvm.SUFFIXES or (not options.separator and libsvm.is_libsvm(text.start)):
+            matrix = libsvm.read_libsvm(
+                str(text), request.label, request.features, options.first_index
+            )
             return select_from_matrix(matrix, request)
-        if inner == ".arff" or arff.is_arff(text):
-            found = arff.read_arff(text)
+        if inner == ".arff" or arff.is_arff(text.start):
+            found = arff.read_arff(str(text))
             found.notes += notes
             if isinstance(found, Matrix):
                 return select_from_matrix(found, request)

@@ -6,18 +6,20 @@ import gzip
 import io
 import logging
 import lzma
+import os
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
-from bs4.dammit import UnicodeDammit
 
 from neurolcs.data import amounts, limits
 from neurolcs.data.numerals import ANY_NUMBER, Cells, matches, trimmed
@@ -27,24 +29,77 @@ _ENCODINGS = ["utf-8", "windows-1252"]  # for a file with no byte-order mark, in
 _SEPARATORS = "\t;|, "  # a tie goes to the first
 _MEMORY_PER_BYTE = 6
 _MAX_CELL_LENGTH = 2**27
+_START_BYTES = 2**21  # enough to tell the format by
+_CACHED_BYTES = 2**18  # a block of this size is searched within the processor's cache
+_HEAD_LINES, _HEAD_LENGTH, _MAX_HEAD_LENGTH = 200, 2**19, 2**22  # that show the separator
 
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # its warning is our error
 
 
-def read_text(path: Path, options: ReadOptions) -> tuple[str, list[str]]:
+class Text:
+    """A file's text as UTF-8. Most of a regular table never becomes a Python string.
+
+    The memory is Arrow's own, because its threads abort the process if they release Python's
+    while it is exiting.
+    """
+
+    def __init__(self, utf8: pa.Buffer) -> None:
+        self.utf8 = utf8
+
+    def __str__(self) -> str:
+        return str(self.utf8, "utf-8")
+
+    @cached_property
+    def start(self) -> str:
+        """As much as it takes to tell the format."""
+        return str(self.utf8[:_START_BYTES], "utf-8", "ignore")
+
+    def head(self) -> list[str]:
+        """The first lines, with their ends."""
+        lines: list[str] = []
+        length = 0
+        with io.TextIOWrapper(pa.BufferReader(self.utf8), "utf-8", newline="") as stream:
+            while len(lines) < _HEAD_LINES and length <= _HEAD_LENGTH:
+                if not (line := stream.readline(_MAX_HEAD_LENGTH - length)):
+                    break
+                lines.append(line)
+                length += len(line)
+        return lines
+
+    def holds(self, part: str) -> bool:
+        """Whether `part` occurs in it."""
+        wanted, view = part.encode(), memoryview(self.utf8)
+        starts = range(0, len(view), _CACHED_BYTES)
+        return any(wanted in bytes(view[i : i + _CACHED_BYTES + len(wanted)]) for i in starts)
+
+    def count_lines(self) -> int:
+        """How many lines there are, a few empty ones at the end apart."""
+        data = np.frombuffer(self.utf8, np.uint8)
+        ending = data[-99:].tobytes()
+        data = data[: len(data) - len(ending) + len(ending.rstrip(b"\r\n"))]
+        blocks = (data[i : i + _CACHED_BYTES] for i in range(0, len(data), _CACHED_BYTES))
+        return 1 + sum(int(np.count_nonzero(block == ord("\n"))) for block in blocks)
+
+
+def read_text(path: Path, options: ReadOptions) -> tuple[Text, list[str]]:
     """Return a file's text, unpacked and decoded, and notes on how it was read."""
-    return _decode(_unpack(path), options.encoding)
+    data = _unpack(path)
+    codes = np.frombuffer(data, np.uint8)
+    if not options.encoding and codes.max(initial=0) < 128 and codes[:1000].all():
+        return Text(data), []  # ASCII is UTF-8 already
+    text, notes = _decode(data.to_pybytes(), options.encoding)
+    return Text(pa.scalar(text, pa.large_string()).as_buffer()), notes
 
 
-def split_delimited(text: str, options: ReadOptions) -> tuple[list[Cells], str]:
+def split_delimited(text: Text, options: ReadOptions) -> tuple[list[Cells], str]:
     """Return a file's columns and its separator.
 
     Row i of each column is row i + 1 of the file. A cell is null where its row ended early.
     """
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_LENGTH))
-    head = io.StringIO(text[: 2**22], newline="").readlines(2**19)[:200]
+    head = text.head()
     separator = options.separator or _find_separator(head)
-    columns = _split_regular(text, head, separator) or columns_of(_rows(text, separator))
+    columns = _split_regular(text, head, separator) or columns_of(_rows(str(text), separator))
     return columns, separator
 
 
@@ -78,12 +133,15 @@ OPENERS: dict[str, Callable[[Path], Any]] = {
 }
 
 
-def _unpack(path: Path) -> bytes:
+def _unpack(path: Path) -> pa.Buffer:
     suffix = path.suffix.lower()
     if suffix not in OPENERS:
-        _require_text_fits(path.stat().st_size)
-        return path.read_bytes()
-    unpacked = io.BytesIO()
+        _require_text_fits(size := path.stat().st_size)
+        if not size or not path.is_file():  # a pipe has no size until it has been read
+            return pa.scalar(path.read_bytes(), pa.large_binary()).as_buffer()
+        with pa.OSFile(os.fsencode(path)) as file:
+            return file.read_buffer()
+    unpacked = pa.BufferOutputStream()
     with ExitStack() as stack:
         with limits.opening(suffix):
             stream = stack.enter_context(OPENERS[suffix](path))
@@ -100,6 +158,8 @@ def _require_text_fits(n_bytes: int) -> None:
 
 
 def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
+    from bs4.dammit import UnicodeDammit
+
     if encoding:
         try:
             return data.decode(encoding).removeprefix("\ufeff"), []
@@ -118,8 +178,11 @@ def _decode(data: bytes, encoding: str | None) -> tuple[str, list[str]]:
 def _find_separator(head: list[str]) -> str:
     """The separator that splits the top rows evenly, with the most characters in numbers."""
     lines = [line.strip("\r\n ") for line in head if line.strip()]
+    candidates = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
+    if candidates == [","]:
+        return ","
     scores = {}
-    for separator in _SEPARATORS:
+    for separator in candidates:
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         even = len({len(row) for row in rows[: len(rows) // 2 + 1]}) == 1
         rows = rows[len(rows) // 2 :]  # titles and headers are in the upper half
@@ -128,12 +191,10 @@ def _find_separator(head: list[str]) -> str:
         if width > 1:
             cells = [cell for row in rows if len(row) == width for cell in row]
             cells = trimmed(pa.array(cells, pa.string()))
-            numbers = cells.filter(
-                pa.array(matches(cells, f"{ANY_NUMBER}|{amounts.AMOUNT}"))
-            ).to_pylist()
-            score = float(sum(map(len, numbers)))
+            numbers = matches(cells, ANY_NUMBER) | amounts.are_amounts(cells)
+            score = float(np.asarray(pc.utf8_length(cells))[numbers].sum())
             # Spaces also occur inside text, so beside text they are the last resort.
-            last_resort = separator == " " and len(numbers) < len(cells)
+            last_resort = separator == " " and not numbers.all()
             if not last_resort:
                 scores[separator] = (even and score > 0, max(score, 0.75 * even))
             elif even or score:
@@ -141,27 +202,25 @@ def _find_separator(head: list[str]) -> str:
     return max(scores, key=lambda separator: scores[separator], default=",")
 
 
-def _split_regular(text: str, head: list[str], separator: str) -> list[Cells] | None:
+def _split_regular(text: Text, head: list[str], separator: str) -> list[Cells] | None:
     """Split with Arrow, which is fast, if each line is one row and all are of one length."""
-    if separator == " " or not head or ('"' in text and f'{separator} "' in text):
+    has_quotes = text.holds('"')
+    if separator == " " or not head or (has_quotes and text.holds(f'{separator} "')):
         return None
     width = len(next(csv.reader(head, delimiter=separator)))
     if width < 2:
         return None
-    n_lines = (
-        text.count("\n", 0, max(len(text) - 99, 0)) + text[-99:].rstrip("\r\n").count("\n") + 1
-    )
-    limits.require_shape(n_lines, width)
-    # Arrow's threads abort the process if they release Python's memory while it is exiting.
-    data = pa.scalar(text, pa.large_string()).as_buffer()
+    limits.require_shape(n_lines := text.count_lines(), width)
     names = [str(j) for j in range(width)]
     with suppress(pa.ArrowInvalid):
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data),
+            pa.BufferReader(text.utf8),
             pyarrow.csv.ReadOptions(
-                column_names=names, block_size=min(2**20 + 2**14 * width, 2**28)
+                column_names=names,
+                block_size=min(2**20 + 2**14 * width, 2**28),
+                use_threads=False,  # which would take half as much work again
             ),
-            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), check_utf8=False
             ),

@@ -66,10 +66,15 @@ class Body:
         return self.columns if self.stream is None else self.stream.empty
 
 
-def sample(columns: list[Cells], rows: NDArray[np.intp], options: ReadOptions) -> layout.Sample:
+def as_grid(columns: Sequence[Cells]) -> pa.Table:
+    """Columns side by side, so that one call reaches rows of them all."""
+    return pa.Table.from_arrays(columns, names=[""] * len(columns))
+
+
+def sample(grid: pa.Table, rows: NDArray[np.intp], options: ReadOptions) -> layout.Sample:
     """Look at the first of `rows`: 200 of them, or fewer in a very wide table."""
-    count = min(200, max(20, 40_000 // max(len(columns), 1)))
-    return layout.Sample(columns, rows[:count], options.missing or ())
+    count = min(200, max(20, 40_000 // max(grid.num_columns, 1)))
+    return layout.Sample.of(grid, rows[:count], options.missing or ())
 
 
 def find_body(
@@ -79,13 +84,14 @@ def find_body(
     features: Sequence[str] | None,
 ) -> Body:
     """Part the header and the data from titles, blank lines and margins."""
-    columns = [column[: options.last_row] for column in columns]
-    blank = _blank_rows(columns)
+    if options.last_row is not None:
+        columns = [column[: options.last_row] for column in columns]
+    grid, blank = as_grid(columns), _blank_rows(columns)
     filled = np.flatnonzero(~blank)
     if not len(filled):
         raise ValueError("it is empty")
     if options.header_row is None:
-        header, start = layout.find_header(sample(columns, filled, options), mentioned, features)
+        header, start = layout.find_header(sample(grid, filled, options), mentioned, features)
     else:
         header, start = options.header_row - 1 if options.header_row else None, options.header_row
         if header is not None and header not in filled:
@@ -94,23 +100,23 @@ def find_body(
     data = filled[filled >= start]
     if not len(data):
         raise ValueError("it has a header but no rows of data")
-    head = sample(columns, data, options)
+    head = sample(grid, data, options)
     titles = None
     if header is not None:
-        titles = layout.header_names(sample(columns, np.array([header]), options))
+        titles = layout.header_names(sample(grid, np.array([header]), options))
         if len(titles) == head.width - 1 and _are_row_names(columns[0].take(data), head):
             titles.insert(0, "")
     width = _check_lengths(columns, data, titles, head.width)
     layout.check_first_row(head, options)
     if options.last_row is None:
-        _check_last_row(columns, data)
+        _check_last_row(grid, data)
 
     # An empty line is no row, except in a file of one column. Bare separators may be one.
     is_row = ~blank | to_mask(columns[width - 1].is_valid()) | (width == 1)
     end = len(blank) if options.blank_rows == "keep" else int(data[-1]) + 1
     rows = start + np.flatnonzero(is_row[start:end])
     unbroken = rows[-1] - rows[0] + 1 == len(rows)
-    kept = [c[rows[0] : rows[-1] + 1] if unbroken else c.take(rows) for c in columns[:width]]
+    kept = (grid.slice(rows[0], len(rows)) if unbroken else grid.take(rows)).columns[:width]
     notes = []
     if above := int((filled < start).sum()) - (header is not None):
         notes.append(f"skipped {names.counted(above, 'row')} of text above the data")
@@ -126,7 +132,8 @@ def _blank_rows(columns: list[Cells]) -> Mask:
     for column in columns:
         if not blank.any():
             break
-        blank[blank] = to_mask(pc.equal(trimmed(column.filter(pa.array(blank))), ""))
+        cells = column if blank.all() else column.filter(pa.array(blank))
+        blank[blank] = np.asarray(pc.binary_length(trimmed(cells))) == 0
     return blank
 
 
@@ -165,11 +172,11 @@ def _check_lengths(
     return width
 
 
-def _check_last_row(columns: list[Cells], data: NDArray[np.intp]) -> None:
+def _check_last_row(grid: pa.Table, data: NDArray[np.intp]) -> None:
     row = int(data[-1])
-    last = layout.Sample(columns, data[-1:], ())
+    last = layout.Sample.of(grid, data[-1:], ())
     for j in np.flatnonzero(last.matching(_TOTAL)[0]):
-        if len(data) > 2 and matches(trimmed(columns[j].take(data)), _TOTAL).sum() <= 2:
+        if len(data) > 2 and matches(trimmed(grid.column(int(j)).take(data)), _TOTAL).sum() <= 2:
             raise ValueError(
                 f"row {row + 1} ({last.text[0, j]!r}) looks like a summary of the others: "
                 f"leave it out with --last-row {row}, or keep it with --last-row {row + 1}"

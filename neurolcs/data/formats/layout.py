@@ -1,11 +1,15 @@
 """Finding a table's header and its decimal mark."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from neurolcs.data import amounts, dates, names
@@ -13,9 +17,10 @@ from neurolcs.data.numerals import (
     ANY_NUMBER,
     INFINITY,
     NUMBER,
-    Cells,
     Mask,
+    containing,
     is_missing,
+    joined,
     matches,
     to_mask,
     trimmed,
@@ -25,35 +30,88 @@ from neurolcs.data.options import ReadOptions
 _LONG_RUN = 8  # this many cells are not in order by chance
 
 
+@dataclass(frozen=True, eq=False)
 class Sample:
-    """Some rows of text columns, as (rows, columns) arrays that say what each cell holds."""
+    """Some rows of text columns, as (rows, columns) arrays that say what each cell holds.
 
-    def __init__(self, columns: Iterable[Cells], rows: NDArray[np.intp], missing: Sequence[str]):
-        indices, first, last = pa.array(rows - rows.min()), int(rows.min()), int(rows.max())
-        taken = [_take(column[first : last + 1], indices) for column in columns]
-        cells = pa.chunked_array(taken, pa.large_string())
-        self.rows, self._cells = rows, trimmed(cells.combine_chunks())
-        self.text = np.asarray(self._cells).reshape(len(taken), len(rows)).T
-        self.exists = self._fold(to_mask(cells.is_valid()))
-        self.filled = self.text != ""
-        self.numbers = self.matching(f"{ANY_NUMBER}|{INFINITY}|true|false")
-        self.words = ~self.numbers & ~self._fold(is_missing(self._cells, missing))
-        lower = slice(len(rows) // 2, None)  # titles and headers are in the upper half
-        self.numeric = self.numbers[lower].sum(0) >= np.maximum(self.words[lower].sum(0), 1)
-        lengths = np.bincount(self.exists[lower].sum(1), minlength=1)
-        self.width = len(lengths) - 1 - int(lengths[::-1].argmax())
+    Each array is worked out when it is first asked for. `places` says where in `cells` each is.
+    """
+
+    cells: pa.Array
+    places: NDArray[np.intp]
+    rows: NDArray[np.intp]
+    missing: Sequence[str]
+
+    @classmethod
+    def of(cls, grid: pa.Table, rows: NDArray[np.intp], missing: Sequence[str]) -> "Sample":
+        """The `rows` of a table of text, which must be in order."""
+        start, width = int(rows[0]), grid.num_columns
+        pieces, places, n_cells = [], [], 0
+        for batch in grid.slice(start, int(rows[-1]) + 1 - start).to_batches():
+            first, end = np.searchsorted(rows, [start, start + len(batch)])
+            if count := end - first:
+                taken = batch if count == len(batch) else batch.take(rows[first:end] - start)
+                pieces += taken.columns
+                places.append(n_cells + np.arange(count * width).reshape(width, count).T)
+                n_cells += count * width
+            start += len(batch)
+        return cls(joined(pieces), np.concatenate(places), rows, missing)
+
+    def part(self, rows: slice = slice(None), columns: Mask | slice = slice(None)) -> "Sample":
+        """A sample of fewer rows or columns."""
+        places = self.places[rows, columns]
+        cells, renumbered = self.cells.take(places.ravel()), np.arange(places.size)
+        return Sample(cells, renumbered.reshape(places.shape), self.rows[rows], self.missing)
+
+    @cached_property
+    def _trimmed(self) -> pa.Array:
+        return trimmed(self.cells)
+
+    @cached_property
+    def text(self) -> NDArray[np.object_]:
+        return np.asarray(self._trimmed)[self.places]
+
+    def row(self, i: int) -> NDArray[np.object_]:
+        """One row of `text`, which spares making the others."""
+        return np.asarray(self._trimmed.take(self.places[i]))
+
+    @cached_property
+    def exists(self) -> Mask:
+        return to_mask(self.cells.is_valid())[self.places]
+
+    @cached_property
+    def filled(self) -> Mask:
+        return np.asarray(pc.binary_length(self._trimmed))[self.places] > 0
+
+    @cached_property
+    def numbers(self) -> Mask:
+        return self.matching(f"{ANY_NUMBER}|{INFINITY}|true|false")
+
+    @cached_property
+    def words(self) -> Mask:
+        words = ~self.numbers
+        words[words] = ~is_missing(self._trimmed.take(self.places[words]), self.missing)
+        return words
+
+    @cached_property
+    def numeric(self) -> Mask:
+        """Which columns hold numbers in the lower half. Titles and headers are in the upper."""
+        lower = slice(len(self.rows) // 2, None)
+        return self.numbers[lower].sum(0) >= np.maximum(self.words[lower].sum(0), 1)
+
+    @cached_property
+    def width(self) -> int:
+        """The commonest length of a row in the lower half."""
+        lengths = np.bincount(self.exists[len(self.rows) // 2 :].sum(1), minlength=1)
+        return len(lengths) - 1 - int(lengths[::-1].argmax())
 
     def matching(self, pattern: str) -> Mask:
         """Which cells match a regular expression."""
-        return self._fold(matches(self._cells, pattern))
+        return matches(self._trimmed, pattern)[self.places]
 
-    def _fold(self, flags: Mask) -> Mask:
-        return flags.reshape(self.text.shape[::-1]).T
-
-
-def _take(column: Cells, indices: pa.Array) -> pa.Array:
-    taken = column.take(indices).cast(pa.large_string())
-    return taken.combine_chunks() if isinstance(taken, pa.ChunkedArray) else taken
+    def holding(self, mark: str) -> Mask:
+        """Which cells hold a punctuation mark."""
+        return containing(self.cells, mark)[self.places]
 
 
 class Top(NamedTuple):
@@ -75,7 +133,7 @@ def find_header(head: Sample, mentioned: Sequence[str], features: Sequence[str] 
     if features:
         expected = set(map(names.folded, features))
         for i in range(first + 1):
-            found = expected.intersection(map(names.folded, _header_cells(head.text[i])))
+            found = expected.intersection(map(names.folded, _header_cells(head.row(i))))
             if found == expected or (head.words[i].any() and 2 * len(found) > len(expected)):
                 return Top(rows[i], rows[i] + 1)
     if not numeric.any() and not is_data[0] and head.words[len(rows) // 2 :].any():
@@ -109,7 +167,7 @@ def _top_of_text(head: Sample, mentioned: Sequence[str]) -> Top:
 
 def header_names(head: Sample) -> list[str]:
     """The cells of a sample's first row, as names."""
-    return _header_cells(head.text[0, head.exists[0]])
+    return _header_cells(head.row(0)[head.exists[0]])
 
 
 def _header_cells(row: Sequence[str] | NDArray[np.object_]) -> list[str]:
@@ -133,8 +191,8 @@ def _could_name(head: Sample, i: int, scope: Mask, first: int) -> bool:
 
 
 def _header_score(head: Sample, i: int, scope: Mask) -> tuple[int, ...]:
-    fits = not head.filled[i, head.width :].any() and not head.text[i, 0].startswith("# ")
-    n_different = len(set(head.text[i, head.filled[i] & scope]))
+    fits = not head.filled[i, head.width :].any() and not head.row(i)[0].startswith("# ")
+    n_different = len(set(head.row(i)[head.filled[i] & scope]))
     adjoins = head.rows[i] + 1 in head.rows
     return fits, n_different, int(head.exists[i].sum() >= head.width), adjoins
 
@@ -192,9 +250,17 @@ def find_decimal(
 
     Where they could have either, it is the one that was `settled` when a model was fitted.
     """
-    numeric = body.numbers.sum(0) >= body.words.sum(0)
-    point, comma = (body.matching(NUMBER[mark]) & numeric for mark in ".,")
-    by_point, by_comma = point & ~comma, comma & ~point & body.matching(".*,.*")
+    commas, points = (body.holding(mark).any(0) for mark in ",.")
+    marked = commas | points
+    if not marked.any():
+        return None
+    # One column mostly shows a decimal point, and only those with commas could contradict it.
+    telling = commas | (np.arange(len(points)) == points.argmax())
+    _, by_point, by_comma = _readings(body.part(columns=telling))
+    if by_point.any() and not by_comma.any():
+        return "."
+    body, titles = body.part(columns=marked), list(compress(titles, marked))
+    by_both, by_point, by_comma = _readings(body)
 
     def example(cells: Mask) -> str:
         i, j = np.argwhere(cells)[0]
@@ -207,7 +273,7 @@ def find_decimal(
         )
     if by_point.any() or by_comma.any():
         return "." if by_point.any() else ","
-    either = point & comma & body.matching(".*[.,].*" if semicolons else ".*,.*")
+    either = by_both & body.matching(".*[.,].*" if semicolons else ".*,.*")
     if either.any() and settled:
         return settled
     if either.any():
@@ -218,11 +284,18 @@ def find_decimal(
     return None
 
 
+def _readings(body: Sample) -> tuple[Mask, Mask, Mask]:
+    """The cells of numeric columns that read with both marks, only a point, and only a comma."""
+    numeric = body.numbers.sum(0) >= body.words.sum(0)
+    point, comma = (body.matching(NUMBER[mark]) & numeric for mark in ".,")
+    return point & comma, point & ~comma, comma & ~point & body.holding(",")
+
+
 def check_first_row(body: Sample, options: ReadOptions) -> None:
     """Refuse a first row of data that holds units."""
-    if options.first_row or len(body.rows) < 2 or body.numbers[0].any():
+    if options.first_row or len(body.rows) < 2 or body.part(slice(1)).numbers.any():
         return
-    cells = body.text[0]
+    cells = body.row(0)
     if body.words[0, body.numeric].sum() > 1 or {*cells} == {"-", ""}:
         row = body.rows[0] + 1
         raise ValueError(

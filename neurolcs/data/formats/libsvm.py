@@ -20,6 +20,8 @@ _PEEKED_CHARACTERS = 2**18
 
 def is_libsvm(text: str) -> bool:
     """Whether the first lines of `text` are plainly in this format."""
+    if text.find(":", 0, _PEEKED_CHARACTERS) < 0:
+        return False
     lines = [line.partition("#")[0].strip() for line in text[:_PEEKED_CHARACTERS].splitlines()]
     if len(text) > _PEEKED_CHARACTERS:
         lines[-1] = lines[-1].rpartition(" ")[0]  # its last cell may have been cut
