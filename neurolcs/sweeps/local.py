@@ -13,6 +13,8 @@ from typing import Any
 import psutil
 from joblib.externals import loky
 
+from neurolcs.sweeps.gpus import keep_locks_in
+
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 
 
@@ -56,7 +58,7 @@ class LocalWorkers(Executor):
                     self._pools[thread] = loky.ProcessPoolExecutor(
                         1,
                         initializer=_serve,
-                        initargs=(os.getpid(), self._scratch),
+                        initargs=(os.getpid(), self._scratch, tempfile.gettempdir()),
                         env=self._environment,
                     )
                 future = self._pools[thread].submit(fn, *args, **kwargs)
@@ -77,9 +79,10 @@ def local_workers(n_workers: int) -> Iterator[Executor]:
             workers.shutdown(cancel_futures=True)
 
 
-def _serve(parent: int, scratch: str) -> None:
+def _serve(parent: int, scratch: str, shared: str) -> None:
     """Start a worker: Ctrl-C is its parent's to handle, and it ends when its parent does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    keep_locks_in(shared)
     tempfile.tempdir = scratch
 
     def follow_parent() -> None:

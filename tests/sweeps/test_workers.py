@@ -136,3 +136,19 @@ def test_gpus_are_shared_out_evenly(tmp_path, monkeypatch):
     assert [new_worker(visible) for visible in ("4,6", "4,6", "6,4", "6,4")] == list("4664")
     gpus._held[1].release()  # the second worker dies
     assert new_worker("4,6") == "6"
+
+
+def test_two_local_sweeps_take_different_gpus(tmp_path, monkeypatch):
+    def take_one_of_two():
+        import torch
+
+        from neurolcs.sweeps.gpus import own_device
+
+        torch.cuda.device_count = lambda: 2
+        return own_device()
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    with local_workers(1) as first, local_workers(1) as second:
+        taken = [workers.submit(take_one_of_two) for workers in (first, second)]
+        assert sorted(future.result() for future in taken) == ["cuda:0", "cuda:1"]
