@@ -75,7 +75,7 @@ def matches(cells: Cells, pattern: str, hint: str = "") -> Mask:
 
 
 def for_alphabet(cells: Cells, pattern: str) -> str:
-    """`pattern`, but for ASCII cells without Unicode's class of letters, which is slow to compile."""
+    """`pattern`, but for ASCII cells without the class of all letters, which is slow to compile."""
     is_ascii = pc.all(pc.string_is_ascii(cells)).as_py()
     return pattern.replace(r"\pL", "[A-Za-z]") if is_ascii else pattern
 

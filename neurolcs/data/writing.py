@@ -1,7 +1,6 @@
 """Writing codes beside the columns that were set aside."""
 
 import bz2
-import csv
 import gzip
 import lzma
 import os
@@ -13,13 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from neurolcs.data.names import unique
-from neurolcs.data.numerals import ANY_NUMBER, Cells, is_text, matches
+from neurolcs.data.numerals import ANY_NUMBER, Cells, containing, is_text, joined, to_mask
 from neurolcs.data.table import Table
 from neurolcs.files import replacing
 
@@ -27,6 +25,8 @@ _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zip")
 _TEXT_CELLS, _PARQUET_CELLS = 2**18, 2**22  # written at once
 _FORMULA = re.compile(rf"(?!\s*(?:{ANY_NUMBER}|-+|\+)\s*\Z)\s*[-=+@＝＋－＠]")
+_SIGN_OF_FORMULA = "^[^0-9A-Za-z]*[-=+@＝＋－＠]"  # which Arrow can look for in a whole column
+_DEFLATE_LEVEL = 1  # zlib's usual 6 takes several times as long, to save a tenth of the digits
 
 
 def escape_formula(text: str) -> str:
@@ -82,58 +82,85 @@ def write_codes(
                 yield pa.table([*(c[rows] for c in columns.values()), *codes[rows].T], titles)
 
         if suffix == ".parquet":
-            with pyarrow.parquet.ParquetWriter(file, next(chunks(1)).schema) as writer:
+            from pyarrow.parquet import ParquetWriter
+
+            # Codes hardly repeat, so only the other columns are worth a dictionary.
+            schema = next(chunks(1)).schema
+            with ParquetWriter(file, schema, use_dictionary=list(columns)) as writer:
                 for chunk in chunks(_PARQUET_CELLS):
                     writer.write_table(chunk)
             return
-        # The csv module quotes a lone carriage return only from Python 3.13 on.
-        returns = "\r" in "".join(titles) or any(map(_has_return, chunks(_TEXT_CELLS)))
         with ExitStack() as stack:
             stream = _compressing(file, Path(path), stack)
-            _write_text(stream, titles, chunks(_TEXT_CELLS), _SEPARATORS[suffix], returns)
+            _write_text(stream, titles, chunks(_TEXT_CELLS), _SEPARATORS[suffix])
 
 
 def _compressing(file: Any, path: Path, stack: ExitStack) -> Any:
     """A stream into `file` that compresses as the suffix of `path` asks, until `stack` closes."""
     match path.suffix.lower():
         case ".gz":
-            return stack.enter_context(gzip.GzipFile(path.stem, "wb", 6, file, mtime=0))
+            return stack.enter_context(
+                gzip.GzipFile(path.stem, "wb", _DEFLATE_LEVEL, file, mtime=0)
+            )
         case ".bz2":
             return stack.enter_context(bz2.BZ2File(file, "wb"))
         case ".xz":
             return stack.enter_context(lzma.LZMAFile(file, "wb"))
         case ".zip":
-            archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED))
+            archive = zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=_DEFLATE_LEVEL)
+            stack.enter_context(archive)
             return stack.enter_context(archive.open(path.stem, "w", force_zip64=True))
     return file
 
 
-def _write_text(
-    stream: Any, titles: list[str], chunks: Iterator[pa.Table], separator: str, quote_all: bool
-) -> None:
-    header = unique([escape_formula(name) for name in titles])
-    for number, chunk in enumerate(chunks):
-        frame = pd.DataFrame(dict(zip(header, map(_as_text, chunk.columns), strict=True)))
-        frame.to_csv(
-            stream,
-            mode="wb",
-            sep=separator,
-            header=number == 0,
-            index=False,
-            lineterminator="\n",
-            quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL,
-        )
+def _write_text(stream: Any, titles: list[str], chunks: Iterator[pa.Table], separator: str) -> None:
+    """Arrow's own CSV writer is no use here, since it quotes either all text or none."""
+    header = _quoted(pa.array(unique([*map(escape_formula, titles)]), pa.large_string()), separator)
+    stream.write(f"{separator.join(header.to_pylist())}\n".encode())
+    for chunk in chunks:
+        rows = _side_by_side([*(_as_text(cells, separator) for cells in chunk.columns)], separator)
+        lines = pa.LargeListArray.from_arrays([0, len(rows)], rows)
+        stream.write(pc.binary_join(lines, _text("\n"))[0].as_buffer())
+        stream.write(b"\n")
 
 
-def _has_return(chunk: pa.Table) -> bool:
-    """Whether a cell holds a carriage return. Any type but text spells it out as \\r."""
-    return any(matches(cells, r"(?s).*\r.*").any() for cells in chunk.columns if is_text(cells))
+def _text(text: str) -> pa.Scalar:
+    return pa.scalar(text, pa.large_string())
 
 
-def _as_text(column: Cells) -> pd.Series:
+def _side_by_side(parts: list[pa.Array | pa.Scalar], between: str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, _text(between), null_handling="replace")
+
+
+def _as_text(column: Cells, separator: str) -> pa.Array:
+    """A column's cells as they stand in the file, null where they are empty."""
     if pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64()):
-        text = column.cast(pa.large_string())
-    else:
-        cells = [None if cell is None else escape_formula(str(cell)) for cell in column.to_pylist()]
-        text = pa.array(cells, pa.large_string())
-    return pd.Series(pd.arrays.ArrowExtensionArray(text.fill_null("")))
+        return joined([column.cast(pa.large_string())])
+    if is_text(column):
+        return _quoted(_escaped(joined([column.cast(pa.large_string())])), separator)
+    if pa.types.is_temporal(column.type) or pa.types.is_boolean(column.type):
+        different = column.unique()  # each of which is spelled once
+        return _spelled(different, separator).take(joined([pc.index_in(column, different)]))
+    return _spelled(column, separator)
+
+
+def _spelled(column: Cells, separator: str) -> pa.Array:
+    cells = [None if cell is None else escape_formula(str(cell)) for cell in column.to_pylist()]
+    return _quoted(pa.array(cells, pa.large_string()), separator)
+
+
+def _escaped(cells: pa.Array) -> pa.Array:
+    suspects = to_mask(pc.match_substring_regex(cells, _SIGN_OF_FORMULA))
+    if not suspects.any():
+        return cells
+    escaped = [*map(escape_formula, cells.filter(suspects).to_pylist())]
+    return pc.replace_with_mask(cells, suspects, pa.array(escaped, cells.type))
+
+
+def _quoted(cells: pa.Array, separator: str) -> pa.Array:
+    """Cells with quotes around those that hold a separator, a quote or a line's end."""
+    needy = np.any([containing(cells, mark) for mark in (separator, '"', "\n", "\r")], axis=0)
+    if not needy.any():
+        return cells
+    inner = pc.replace_substring(cells.filter(needy), '"', '""')
+    return pc.replace_with_mask(cells, needy, _side_by_side([_text('"'), inner, _text('"')], ""))

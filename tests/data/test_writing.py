@@ -1,4 +1,5 @@
 import csv
+import datetime
 import gzip
 import zipfile
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
+from neurolcs.data import writing
 from neurolcs.data.tables import read_table
 from neurolcs.data.writing import write_codes
 
@@ -50,6 +52,23 @@ def test_formulas_are_escaped_in_text_only(read, tmp_path, cell, escaped):
     assert pd.read_parquet(tmp_path / "codes.parquet")["=kind"][0] == cell
 
 
+@pytest.mark.parametrize(("suffix", "separator"), [("csv", ","), ("tsv", "\t")])
+def test_any_cell_comes_back_across_chunks(tmp_path, monkeypatch, suffix, separator):
+    notes = ["a,b", 'say "no"', None, "two\nlines", "a\tb", "=1,2", "x\ry", "plain"]
+    days = [datetime.date(2024, 1, 31), None, *[datetime.date(2024, 2, 1)] * 6]
+    aside = {'a "b", c': notes, "day": days, "seen": [True, False, None, True] * 2}
+    pd.DataFrame(aside | {"x": np.arange(8) / 3}).to_parquet(tmp_path / "data.parquet")
+    table = read_table(tmp_path / "data.parquet", ignore=list(aside))
+    monkeypatch.setattr(writing, "_TEXT_CELLS", 12)
+    write_codes(path := tmp_path / f"codes.{suffix}", table, np.arange(8.0)[:, None], ["z0"])
+    with path.open(newline="", encoding="utf-8") as file:
+        header, *rows = csv.reader(file, delimiter=separator)
+    notes[5] = "'=1,2"
+    expected = zip(*aside.values(), range(8), strict=True)
+    assert header == [*aside, "z0"]
+    assert rows == [["" if cell is None else str(cell) for cell in row] for row in expected]
+
+
 def test_a_clash_of_names_loses_nothing(read, tmp_path):
     write_codes(tmp_path / "codes.csv", read("z0,a\nx,1.5\ny,2.5\n"), CODES, NAMES)
     assert rows_of(tmp_path / "codes.csv")[:2] == [["z0", "z0.1", "z1"], ["x", "0.1", "-2.5"]]
@@ -63,7 +82,7 @@ def test_long_ids_beside_missing_ones_stay_exact(tmp_path):
 
 
 def test_a_failure_leaves_the_old_file(read, tmp_path, monkeypatch):
-    def fill_the_disk(frame, file, **settings):
+    def fill_the_disk(file, *contents):
         file.write(b"id,")
         raise OSError(28, "No space left on device")
 
@@ -73,7 +92,7 @@ def test_a_failure_leaves_the_old_file(read, tmp_path, monkeypatch):
         write_codes(path, table, CODES[:1], NAMES)
     with pytest.raises(ValueError, match="--out must end in"):
         write_codes(tmp_path / "codes.xlsx", table, CODES, NAMES)
-    monkeypatch.setattr(pd.DataFrame, "to_csv", fill_the_disk)
+    monkeypatch.setattr(writing, "_write_text", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         write_codes(path, table, CODES, NAMES)
     assert path.read_text() == "old"
