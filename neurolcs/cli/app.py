@@ -1,5 +1,7 @@
 """The `neurolcs` command. Each subcommand imports its heavy libraries when it runs."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -40,6 +42,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     """
     # Arrow's own allocator reserves a gigabyte at its first use, which a cap on the heap counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if arguments is None:  # the process is ours, and need not search torch for garbage as it ends
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a letter of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from neurolcs.data.names import counted
-from neurolcs.reports.embedding import pulled_in
 from neurolcs.tracking.tracker import read_metrics
 
 Log = Sequence[Mapping[str, float]]
@@ -38,6 +37,8 @@ def plot_rule_statistic(axes: Axes, rules: pd.DataFrame, column: str) -> None:
 
     Far values are counted at its ends, so they can't squeeze the others into one bar.
     """
+    from neurolcs.reports.embedding import pulled_in  # which a maze's curves do without
+
     values = rules[column].to_numpy(float)
     values, title = values[np.isfinite(values)], column.replace("_", " ")
     if len(values) and (n_far := int(((inside := pulled_in(values)) != values).sum())):
