@@ -41,7 +41,14 @@ def as_pandas(X: Any) -> pd.DataFrame:
         return X
     if not is_frame(X):
         raise ValueError(f"expected a DataFrame or an Arrow table, but got {type(X).__name__}")
-    return pa.table(X).to_pandas(date_as_object=False)
+    table = pa.table(X)
+    for j, field in enumerate(table.schema):
+        kind = field.type
+        # Polars numbers its categories without a sign, which older Arrows can't hand to pandas.
+        if pa.types.is_dictionary(kind) and pa.types.is_unsigned_integer(kind.index_type):
+            signed = pa.dictionary(pa.int64(), kind.value_type, kind.ordered)
+            table = table.set_column(j, field.with_type(signed), table.column(j).cast(signed))
+    return table.to_pandas(date_as_object=False)
 
 
 def read_frame(
