@@ -137,10 +137,11 @@ def _unpack(path: Path) -> pa.Buffer:
     suffix = path.suffix.lower()
     if suffix not in OPENERS:
         _require_text_fits(size := path.stat().st_size)
-        if not size or not path.is_file():  # a pipe has no size until it has been read
-            return pa.scalar(path.read_bytes(), pa.large_binary()).as_buffer()
-        with pa.OSFile(os.fsencode(path)) as file:
-            return file.read_buffer()
+        if size and path.is_file():
+            # A map spares a copy. Pipes, and files on some mounts, can't have one.
+            with suppress(OSError), pa.memory_map(os.fsencode(path.absolute())) as file:
+                return file.read_buffer()
+        return pa.scalar(path.read_bytes(), pa.large_binary()).as_buffer()
     unpacked = pa.BufferOutputStream()
     with ExitStack() as stack:
         with limits.opening(suffix):
