@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -156,7 +156,7 @@ def joined(columns: Sequence[Cells]) -> pa.Array:
     ).combine_chunks()
 
 
-def _spelled_out(cells: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.integer]]:
+def _spelled_out(cells: pa.Array) -> tuple[NDArray[np.uint8], NDArray[Any]]:
     """A view of the bytes behind some text, and where each cell starts and the last one ends."""
     _, offsets, data = cells.buffers()
     if not len(cells) or not data:

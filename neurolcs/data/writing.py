@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from neurolcs.data.names import unique
-from neurolcs.data.numerals import ANY_NUMBER, Cells, containing, is_text, joined, to_mask
+from neurolcs.data.numerals import ANY_NUMBER, Cells, containing, is_text, joined
 from neurolcs.data.table import Table
 from neurolcs.files import replacing
 
@@ -150,8 +150,8 @@ def _spelled(column: Cells, separator: str) -> pa.Array:
 
 
 def _escaped(cells: pa.Array) -> pa.Array:
-    suspects = to_mask(pc.match_substring_regex(cells, _SIGN_OF_FORMULA))
-    if not suspects.any():
+    suspects = pc.match_substring_regex(cells, _SIGN_OF_FORMULA).fill_null(False)
+    if not suspects.true_count:
         return cells
     escaped = [*map(escape_formula, cells.filter(suspects).to_pylist())]
     return pc.replace_with_mask(cells, suspects, pa.array(escaped, cells.type))
@@ -159,8 +159,9 @@ def _escaped(cells: pa.Array) -> pa.Array:
 
 def _quoted(cells: pa.Array, separator: str) -> pa.Array:
     """Cells with quotes around those that hold a separator, a quote or a line's end."""
-    needy = np.any([containing(cells, mark) for mark in (separator, '"', "\n", "\r")], axis=0)
-    if not needy.any():
+    marks = separator, '"', "\n", "\r"
+    needy = pa.array(np.any([containing(cells, mark) for mark in marks], axis=0))
+    if not needy.true_count:
         return cells
     inner = pc.replace_substring(cells.filter(needy), '"', '""')
     return pc.replace_with_mask(cells, needy, _side_by_side([_text('"'), inner, _text('"')], ""))

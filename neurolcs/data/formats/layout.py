@@ -139,7 +139,7 @@ def find_header(head: Sample, mentioned: Sequence[str], features: Sequence[str] 
     if not numeric.any() and not is_data[0] and head.words[len(rows) // 2 :].any():
         return _top_of_text(head, mentioned)
     # Of the rows of words above the data, the header has the most different cells.
-    scope = numeric if numeric.any() else head.filled.any(0)
+    scope = numeric if numeric.any() else np.asarray(head.filled.any(0))
     above = range(max(first, not is_data[0]))
     if candidates := [i for i in above if full[i] and _could_name(head, i, scope, first)]:
         best = max(candidates, key=lambda i: _header_score(head, i, scope))
@@ -250,7 +250,7 @@ def find_decimal(
 
     Where they could have either, it is the one that was `settled` when a model was fitted.
     """
-    commas, points = (body.holding(mark).any(0) for mark in ",.")
+    commas, points = (np.asarray(body.holding(mark).any(0)) for mark in ",.")
     marked = commas | points
     if not marked.any():
         return None
