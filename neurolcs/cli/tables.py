@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-Data = Annotated[Path, Argument(help="A .csv, .xlsx, .parquet, .arff, .svm, .npy or .npz file.")]
+FILES = ".csv, .xlsx, .parquet, .arff, .svm, .npy or .npz"
+Data = Annotated[Path, Argument(help=f"A {FILES} file.")]
 Ignore = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
 ]

@@ -13,7 +13,9 @@ from sklearn.utils.extmath import randomized_svd
 from neurolcs.data import spool
 from neurolcs.data.table import Table
 from neurolcs.estimators.neural.assessment import CodeScores
+from neurolcs.estimators.neural.pooling import gather_rows
 from neurolcs.estimators.neural.ycsae import YCSAE
+from neurolcs.neural.devices.distributed import Team
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
 from neurolcs.neural.inputs.projection import SparseScaling
@@ -23,6 +25,7 @@ Floats = NDArray[np.floating[Any]]
 HELD_OUT, TRAINING = "held-out rows", "training rows"  #: where errors are measured
 FEWEST_ROWS = 64  #: in a sample, however wide the table is
 _PCA_CELLS = 2**24  # that PCA is fitted to: more are fairer to it, and take more memory
+_GATHERED_ROWS = 2**16  # the same, where ranks must send them
 _MOST_TESTED = 2048  # training rows that are measured if the fit held none out
 
 
@@ -60,7 +63,25 @@ def inputs_of(scaling: Scaling, table: Table, places: Any = slice(None)) -> Floa
     return gather((scaling.apply(matrix.values(part)).numpy() for part in parts), len(places))
 
 
-def measure_errors(model: YCSAE, table: Table) -> dict[str, Any]:
+def rows_to_measure(
+    model: YCSAE, shard: Table, team: Team
+) -> tuple[Table, NDArray[np.int64] | None]:
+    """The fit's held-out rows among others from all the shards, and their places among those.
+
+    A rank that is alone has the whole table, in which the model knows the places.
+    """
+    if team.is_alone:
+        return shard, None
+    counts = team.each(lambda: int(shard.values.shape[0]))
+    held_out, total = model.validation_rows(sum(counts)), sum(counts)
+    count = min(total, _GATHERED_ROWS, _PCA_CELLS // shard.values.shape[1])
+    places = np.union1d(held_out, np.linspace(0, total - 1, count).astype(np.int64))
+    return gather_rows(shard, None, places, counts, team)[0], np.searchsorted(places, held_out)
+
+
+def measure_errors(
+    model: YCSAE, table: Table, held_out: NDArray[np.int64] | None = None
+) -> dict[str, Any]:
     """The model's mean squared error on the table of its fit, and PCA's on the same rows."""
     scaling, n_rows = model.scaling_, table.values.shape[0]
 
@@ -68,7 +89,7 @@ def measure_errors(model: YCSAE, table: Table) -> dict[str, Any]:
         for part in spool.blocks(len(places), scaling.n_inputs):
             yield inputs_of(scaling, table, places[part]).astype(np.float32)
 
-    held_out = np.sort(model.validation_rows(n_rows))
+    held_out = np.sort(model.validation_rows(n_rows) if held_out is None else held_out)
     fitted = np.delete(np.arange(n_rows), held_out)
     fitted = _evenly(fitted, max(FEWEST_ROWS, _PCA_CELLS // scaling.n_inputs))
     pca = rival_of(model, gather(blocks(fitted), len(fitted)))

@@ -107,6 +107,8 @@ def _add_autoencoder(
     advice = "Pass --data for the embedding, the worst rows and PCA."
     if path is None:
         page.notes.append(f"Nothing records where the table is. {advice}")
+    elif data is None and path.is_dir():
+        page.notes.append(f"The table is a folder of shards, and a report reads one. {advice}")
     elif data is None and not path.is_file():
         page.notes.append(f"The table is no longer at {path}. {advice}")
     else:

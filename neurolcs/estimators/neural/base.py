@@ -17,8 +17,9 @@ from neurolcs.estimators.neural.early import EarlyRows
 from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.journal import Journal
 from neurolcs.estimators.neural.parameters import check_ranges, learner_settings
+from neurolcs.estimators.neural.pooling import pool, require_same_parameters
 from neurolcs.estimators.neural.table_model import TableModel
-from neurolcs.neural.devices import distributed
+from neurolcs.neural.devices.distributed import ALONE, Team
 from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
@@ -43,6 +44,7 @@ class NeuralModel(TableModel, Generic[S]):
 
     _system: S  #: learns from scaled rows and answers for them
     _algorithm: str  #: the name under which `_system_class` finds its class
+    distributed: bool = False
 
     def check_parameters(self, n_features: int) -> Settings:
         resolve_device(self.device)
@@ -116,31 +118,35 @@ class NeuralModel(TableModel, Generic[S]):
 
         `callback(progress)` is called after each round, when the model can be used and saved.
         """
-        X, y = self._unstream(X, y, afresh=True)
+        X, y = self._pooled(X, y, afresh=True)
         return self._train(self._open_fit(X, y), y, callback)
 
     @plain_torch()
     def resume(self, X: Any, y: Any = None, *, callback: Callback | None = None) -> Self:
         """Finish a fit that was saved by its callback, given the same data."""
-        X, y = self._unstream(X, y)
+        X, y = self._pooled(X, y)
         matrix = self._read(X)
         if not self._system.is_fitting:
             raise ValueError("this model's fit has finished; use partial_fit to train it further")
         rows = self._rows(matrix, self._targets(y, matrix))
-        self._require_same_data(rows.checksum())
-        self._start_log(resume_at=self.n_steps_)
+        team = rows.team = self._team()
+        if len(set(team.each(lambda: self.n_steps_))) > 1:
+            raise ValueError("the ranks hold different checkpoints: load the same file on each")
+        team.guarded(lambda: self._require_same_data(rows.checksum()))
+        team.first(lambda: self._start_log(resume_at=self.n_steps_))
         return self._train(rows, y, callback)
 
     @plain_torch()
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Learn from each row of `X` once. The first 300 rows or more fix columns and scale."""
-        X, y = self._unstream(X, y)
+        X, y = self._pooled(X, y, whole=self._early is not None)
         rows = self._open_stream(X, y)
         journal, first = self._journal(rows, y), self.n_steps_ == 0
         for _ in self._system.learn(rows):
             journal.record_stream()
         self._conclude(rows, y, Observer(), stream=True, first=first)
         journal.close(final=first and self._early is None)
+        self._adopt_first()
         return self
 
     def match(self, X: Any) -> NDArray[np.bool_]:
@@ -164,14 +170,14 @@ class NeuralModel(TableModel, Generic[S]):
     def _begin(self, matrix: Matrix, targets: Any, *, stream: bool) -> Rows:
         """Start a new model on `matrix`."""
         settings, device = self.check_parameters(matrix.n_columns), resolve_device(self.device)
-        self._algorithm, seed = self._chosen_algorithm(), self._draw_seed()
-        system = self._system_class(self._algorithm)
-        if settings.distributed:
-            seed = distributed.shared_seed(seed, device)
+        self._algorithm, team = self._chosen_algorithm(), self._team()
+        system, seed = self._system_class(self._algorithm), team.first(self._draw_seed)
         self._scaling = self._survey(matrix, system.takes_gaps, seed)
         self._adapt_to(matrix, targets)
-        system.check_memory(matrix.n_rows, self._scaling.n_inputs, settings, device)
+        sizes = matrix.n_whole, self._scaling.n_inputs
+        team.guarded(lambda: system.check_memory(*sizes, settings, device))
         rows = self._as_rows(matrix, targets, device)
+        rows.team = team
         self._system = system.begin(rows, settings, Draws(seed, device), stream=stream)
         self._early = None
         return rows
@@ -188,13 +194,14 @@ class NeuralModel(TableModel, Generic[S]):
         with self._unchanged_on_error():
             matrix = self._judge(X)
             rows = self._begin(matrix, self._targets(y, matrix), stream=False)
-            self._start_log()
+            self._tracker = None
+            rows.team.first(self._start_log)
         return rows
 
     def _open_stream(self, X: Any, y: Any) -> Rows:
         with self._unchanged_on_error():
             rows = self._stream_rows(X, y)
-            self._continue_log()
+            rows.team.first(self._continue_log)
         return rows
 
     def _stream_rows(self, X: Any, y: Any) -> Rows:
@@ -221,24 +228,53 @@ class NeuralModel(TableModel, Generic[S]):
             self._system.expect_more()
             return rows
         rows = self._rows(matrix, targets, widen=True)
+        rows.team = self._team()
         self._system.configure(settings)
         return rows
 
     def _train(self, rows: Rows, y: Any, callback: Callback | None) -> Self:
         journal = self._journal(rows, y)
         self._checksum = None if callback is None else rows.checksum()
-        for fraction in self._system.fit(rows, journal):
+
+        def report(fraction: float) -> None:
             metrics = journal.record()
             if callback is not None:
                 callback(Progress(self.n_steps_, fraction, metrics))
+
+        for fraction in self._system.fit(rows, journal):
+            rows.team.guarded(partial(report, fraction))
         self._checksum = None
         self._conclude(rows, y, journal, stream=False, first=True)
         journal.close(final=True)
+        self._adopt_first()
         return self
 
-    def _start_log(self, resume_at: int | None = None) -> None:
-        if not self._system.settings.distributed or distributed.is_first():
-            super()._start_log(resume_at)
+    def _team(self) -> Team:
+        return Team.world() if self.distributed else ALONE
+
+    def _pooled(
+        self, X: Any, y: Any, *, afresh: bool = False, whole: bool = False
+    ) -> tuple[Any, Any]:
+        """What to learn from: `X` and `y`, or what `pool` makes of all the ranks'."""
+        if self.distributed:  # a refusal of the parameter comes before the want of a group
+            check_ranges(parameters := self._learner_parameters())
+            learner_settings(parameters, self._system_class(self._chosen_algorithm()))
+        if (team := self._team()).is_alone:
+            return self._unstream(X, y, afresh=afresh)
+        team.guarded(lambda: resolve_device(self.device))
+        require_same_parameters(self.settings(), team)
+        X, y = team.guarded(lambda: self._unstream(X, y, afresh=afresh))
+        return pool(X, y, team, learns_labels=parameters["supervised"], whole=whole)
+
+    def _adopt_first(self) -> None:
+        """Become the first rank's model. It alone scores codes, and CUDA sums in no fixed order."""
+
+        def export() -> tuple[dict[str, Any], dict[str, Tensor]]:
+            state, tensors = self._export()
+            return state, {name: tensor.to("cpu", copy=True) for name, tensor in tensors.items()}
+
+        if not (team := self._team()).is_alone:
+            self._restore(*team.first(export))
 
     def _journal(self, rows: Rows, y: Any) -> Journal:
         return Journal(self._system, self._tracker, partial(self._log_rows, rows, y))

@@ -11,7 +11,6 @@ from torch import Tensor
 
 from neurolcs.estimators.neural.codes import niche_matrix
 from neurolcs.estimators.neural.guidance import Guidance, means_for
-from neurolcs.neural.devices import distributed
 from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.embedding import wide_layout
 from neurolcs.neural.embedding.detectors import Detectors
@@ -146,10 +145,7 @@ class Embedder:
             may_chart=not has_labels,
             needs_chart=made.parts.detectors is None and not self.scaling.is_projected,
         )
-        parts = replace(made.parts, wide=wide)
-        if settings.distributed:  # on CUDA, aligning sums in no fixed order
-            distributed.adopt_first(*replace(parts, guidance=None).export()[1].values())
-        return replace(self, parts=parts)
+        return replace(self, parts=replace(made.parts, wide=wide))
 
     def with_labels(
         self, rows: Rows, y: Any, scale: str, observer: Observer, *, stream: bool

@@ -18,6 +18,7 @@ from neurolcs.data.frames import Kinds, read_frames
 from neurolcs.estimators.base import Model
 from neurolcs.estimators.neural.early import STEADY_ROWS, EarlyRows
 from neurolcs.estimators.neural.header import Header
+from neurolcs.estimators.neural.pooling import Sampled
 from neurolcs.estimators.neural.streams import unstream
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
@@ -107,15 +108,21 @@ class TableModel(Model):
 
     def _judge(self, X: Any) -> Matrix:
         """Take on the columns of a new table."""
-        self._header, matrix = Header.judge(X, self._kinds())
+        if isinstance(X, Sampled):
+            self._header = X.header(self._kinds())
+            matrix = self._header.read(self, X.sample)
+        else:
+            self._header, matrix = Header.judge(X, self._kinds())
         if self._keeps_zeros() and matrix.is_mostly_zeros():
             self._header = replace(self._header, is_sparse=True)
             matrix = SparseMatrix(matrix.data, matrix.names)
         self.check_parameters(matrix.n_columns)
-        return matrix
+        return X.read(self._header, self) if isinstance(X, Sampled) else matrix
 
     def _read(self, X: Any) -> Matrix:
         check_is_fitted(self)
+        if isinstance(X, Sampled):
+            return X.read(self._header, self)
         return self._header.read(self, self._unstream(X)[0])
 
     def _require_same_data(self, checksum: int) -> None:

@@ -97,7 +97,10 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     cuda_graph : bool
         Replay the training step as a CUDA graph.
     distributed : bool
-        Share each batch among the ranks of torch.distributed, which all pass the same data.
+        Learn together with the other ranks of torch.distributed. Each passes its own shard of the
+        rows, or all pass the same rows, and all end with the same model. They share one sample of
+        the rows, and then sums, gradients and offspring. `batch_size` and `max_steps` count the
+        rows of all ranks.
     random_state : int, RandomState or Generator, optional
     log_dir : path, optional
         Where to write TensorBoard events and metrics.jsonl.
@@ -282,7 +285,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
     @plain_torch()
     def realign(self, X: Any, y: Any = None) -> Self:
         """Lay the embedding out afresh on `X`, as after a long stream. The rules don't change."""
-        X, y = self._unstream(X, y)
+        X, y = self._pooled(X, y)
         matrix = self._read(X)
         with self._unchanged_on_error():
             rows = self._rows(matrix, self._targets(y, matrix))
@@ -290,6 +293,7 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
             self._early = self._code_scores = None
             self._parts = Parts(detectors=self._parts.detectors)
             self._conclude(rows, y, Observer(), stream=False, first=True)
+            self._adopt_first()
         return self
 
     @plain_torch()

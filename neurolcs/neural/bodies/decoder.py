@@ -141,14 +141,16 @@ class Decoder(Body):
         variance = region.spread + 0.1 * region.spread.mean(1, keepdim=True) + 1e-4
         variance = pad(variance, (0, 1), value=1.0)
         curvature = variance * (rules.experience[:, None] + _RIDGE)
-        curvature += 2 * _STEP * pairs.sum(hidden.square(), weight)  # so no batch is overshot
-        decay = _RIDGE * min(1.0, len(rule) / context.horizon) * variance
+        decay = _RIDGE * min(1.0, lesson.portion.n_rows / context.horizon) * variance
 
-        pull = pairs.outer(code.clamp_max(0), lesson.misses, weight)
-        pull = torch.linalg.vecdot(pull, self.weights(region)[:, :-1])
-        pull += decay[:, :-1] * (1 - self.slope)
-        self.slope.addcdiv_(pull, curvature[:, :-1], value=_SLOPE_STEP).clamp_(0.1, 4.0)
-        pull = pairs.outer(hidden, lesson.misses, weight)
+        bend = pairs.outer(code.clamp_max(0), lesson.misses, weight)
+        bend = torch.linalg.vecdot(bend, self.weights(region)[:, :-1])
+        energy, bend, pull = lesson.portion.sum(
+            pairs.sum(hidden.square(), weight), bend, pairs.outer(hidden, lesson.misses, weight)
+        )
+        curvature += 2 * _STEP * energy  # so no batch is overshot
+        bend += decay[:, :-1] * (1 - self.slope)
+        self.slope.addcdiv_(bend, curvature[:, :-1], value=_SLOPE_STEP).clamp_(0.1, 4.0)
         pull.addcmul_(decay[..., None], self.offsets, value=-1)
         self.offsets.addcdiv_(pull, curvature[..., None], value=_STEP)
 
@@ -165,7 +167,7 @@ class Decoder(Body):
     def review(self, rules: Regions, held_out: Batch, context: Context) -> Review:
         network = rules.condition.matcher(rules, context.settings, held_out.x.dtype)
         decoding = Decoding(self, network)
-        best = decoding.best(held_out.x)
+        best = Niches(*context.team.by_rows(lambda x: vars(decoding.best(x)).values(), held_out.x))
         self.outputs.calibrate(decoding.sums(best.rule, best.code), held_out.x)
         if context.settings.target_error is not None:
             return widths.review(rules, best, context.settings)
@@ -190,8 +192,9 @@ class Decoder(Body):
 
     def meet_batch(self, rules: Regions, batch: Batch, context: Context) -> None:
         if (target := context.settings.target_error) is not None and context.now:
-            error = self.test(rules, batch, context.settings).mean()
-            widths.steer(rules, error, target, gain=min(1.0, 2 * len(batch.x) / context.horizon))
+            errors = self.test(rules, batch, context.settings)
+            error, n_rows = context.team.mean(errors)
+            widths.steer(rules, error, target, gain=min(1.0, 2 * n_rows / context.horizon))
 
     def activate(self, rule: Tensor, code: Tensor) -> Tensor:
         """(B, K, H): the hidden nodes of `rule`, (B, K), for their weighted sums `code`."""

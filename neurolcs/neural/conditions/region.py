@@ -94,7 +94,7 @@ class Region(Condition):
 
     def learn(self, rules: AnyRules, lesson: Lesson) -> None:
         rows = lesson.pairs, lesson.seen, lesson.learners.code, lesson.weight
-        subspaces.descend(self.planes, rules.experience, *rows)
+        subspaces.descend(self.planes, rules.experience, *rows, lesson.portion)
 
     def vary(
         self, rules: AnyRules, x: Tensor, pool: Tensor, n_rules: int, context: Context
@@ -136,7 +136,8 @@ class Region(Condition):
 
     def watch(self, rules: AnyRules, lesson: Lesson, context: Context) -> Tensor:
         """The lesson holds the whole match sets."""
-        return 1 - lesson.pairs.total(lesson.learners.matches.float()) / len(lesson.x)
+        (matched,) = lesson.portion.sum(lesson.pairs.total(lesson.learners.matches.float()))
+        return 1 - matched / lesson.portion.n_rows
 
     def variance(self, rules: AnyRules) -> Tensor:
         """The data's total variance, as the general rule has seen it."""

@@ -8,6 +8,7 @@ from torch import Tensor
 from neurolcs.neural.devices.blocks import in_blocks
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY, Pairs
+from neurolcs.neural.engine.portions import Portion
 from neurolcs.neural.inputs.sparse import Values
 
 _EXACT_RANK = 256  # up to this, one pass with a full basis is exact and no slower
@@ -84,23 +85,29 @@ def taper(size: int, device: torch.device) -> Tensor:
 
 
 def descend(
-    planes: Subspaces, experience: Tensor, pairs: Pairs, x: Tensor, code: Tensor, weight: Tensor
+    planes: Subspaces,
+    experience: Tensor,
+    pairs: Pairs,
+    x: Tensor,
+    code: Tensor,
+    weight: Tensor,
+    portion: Portion | None = None,
 ) -> Tensor:
     """Move each plane down the error of its rows, in place. Returns `experience` with them added.
 
     `x` is (B, I), or (B, K, I) when a row differs by plane; `code` is (B, K, H) and `weight`
     (B, K). There is no step size to tune: a centre's is one over its experience, and an axis's is
-    one over the variance it has seen, which is the curvature of the error.
+    one over the variance it has seen, which is the curvature of the error. With a `portion`, the
+    other ranks' rows count too.
     """
     centre, axes, spread = planes
-    mass = pairs.total(weight)
+    sums = [pairs.total(weight), pairs.sum(code, weight), pairs.outer(code, code, weight)]
+    sums += [pairs.sum(x, weight), pairs.outer(code, x, weight)]
+    mass, first, second, pull, step = portion.sum(*sums) if portion else sums
     total = (experience + mass)[:, None].clamp_min(TINY)
-    first = pairs.sum(code, weight)
-    second = pairs.outer(code, code, weight)
     energy = experience[:, None] * spread + second.diagonal(dim1=1, dim2=2)
 
     # Sanger's form of the gradient, in which an axis learns what the axes before it leave.
-    step = pairs.outer(code, x, weight)
     step.addcmul_(first[..., None], centre[:, None], value=-1)
     step.baddbmm_(second.tril(), axes, alpha=-1)
     length = torch.linalg.vector_norm(step, dim=2)
@@ -109,7 +116,7 @@ def descend(
     turned = torch.addcdiv(axes, step, limit[..., None], out=step)
     _orthonormalise(turned, axes)
 
-    centre.addcdiv_(pairs.sum(x, weight).addcmul_(mass[:, None], centre, value=-1), total)
+    centre.addcdiv_(pull.addcmul_(mass[:, None], centre, value=-1), total)
     spread.copy_(energy / total)
     return experience + mass
 

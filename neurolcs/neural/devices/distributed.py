@@ -1,51 +1,148 @@
-"""One fit on several processes of torch.distributed.
+"""The processes of one fit, and all that they can say to each other through torch.distributed.
 
-Every process holds the same population and draws the same numbers. They share the forward pass,
-which is most of a step, and then all make the same update from the gathered result.
+Every rank must make the same calls in the same order. A team of one needs no process group.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
 
-from neurolcs.neural.engine.niches import Niches
+T = TypeVar("T")
+_PACKED = 2**16  # numbers, up to which copying a tensor in with others beats a message of its own
 
 
-def shared_seed(seed: int, device: torch.device) -> int:
-    """The first process's `seed`."""
-    if not (distributed.is_available() and distributed.is_initialized()):
-        raise ValueError("distributed=True needs torch.distributed.init_process_group() first")
-    value = torch.tensor([seed], device=device)
-    adopt_first(value)
-    return int(value)
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @classmethod
+    def world(cls) -> "Team":
+        """The ranks of the default process group."""
+        if not (distributed.is_available() and distributed.is_initialized()):
+            raise ValueError(
+                "distributed=True needs torch.distributed.init_process_group() first; "
+                "in one process, use set_params(distributed=False)"
+            )
+        return cls(distributed.get_rank(), distributed.get_world_size())
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def is_alone(self) -> bool:
+        return self.size == 1
+
+    def each(self, work: Callable[[], T]) -> list[T]:
+        """What `work()` gives on each rank. If it raises on any, all of them raise."""
+        if self.is_alone:
+            return [work()]
+        try:
+            result = work()
+        except Exception as error:
+            kind = "" if isinstance(error, ValueError) else f"{type(error).__name__}: "
+            self._exchange((None, f"{kind}{error}"))
+            raise
+        outcomes = self._exchange((result, None))
+        for rank, (_, complaint) in enumerate(outcomes):
+            if complaint is not None:
+                raise ValueError(f"rank {rank} failed: {complaint}")
+        return [result for result, _ in outcomes]
+
+    def guarded(self, work: Callable[[], T]) -> T:
+        """This rank's `work()`, which stays here. If it raises on any rank, all of them raise."""
+        kept: list[T] = []
+        self.each(lambda: kept.append(work()))
+        return kept[0]
+
+    def first(self, work: Callable[[], T]) -> T:
+        """What `work()` gives on the first rank, which alone does it. If it raises, all do."""
+        results: list[Any] = self.each(work if self.is_first else lambda: None)
+        return results[0]
+
+    def adopt_first(self, tensors: Iterable[Tensor]) -> None:
+        """Overwrite `tensors` with the first rank's."""
+        for tensor in () if self.is_alone else tensors:
+            if tensor.numel():
+                dense = tensor.contiguous()
+                distributed.broadcast(dense, 0)
+                tensor.copy_(dense)
+
+    def sum(self, *tensors: Tensor, weight: float = 1.0) -> list[Tensor]:
+        """Each of the float `tensors` summed over the ranks, this one's times `weight`.
+
+        They may be overwritten.
+        """
+        if self.is_alone:
+            return list(tensors)
+        small = [tensor for tensor in tensors if tensor.numel() <= _PACKED]
+        large = [tensor.contiguous() for tensor in tensors if tensor.numel() > _PACKED]
+        packed = [torch.cat([tensor.flatten() for tensor in small])] if small else []
+        for message in packed + large:
+            distributed.all_reduce(message if weight == 1 else message.mul_(weight))
+        pieces = iter(packed[0].split([tensor.numel() for tensor in small]) if small else ())
+        wholes = iter(large)
+        return [next(pieces if t.numel() <= _PACKED else wholes).view(t.shape) for t in tensors]
+
+    def mean(self, values: Tensor) -> tuple[Tensor, int]:
+        """The mean of all the ranks' `values`, (B,), and how many those are."""
+        if self.is_alone:
+            return values.mean(), len(values)
+        total, count = self.sum(values.sum(), values.new_tensor(len(values)))
+        return total / count, int(count)
+
+    def raise_to_greatest(self, tensor: Tensor) -> None:
+        """Set each element of `tensor` to the greatest that any rank has."""
+        if not self.is_alone:
+            distributed.all_reduce(tensor, distributed.ReduceOp.MAX)
+
+    def joined(self, tensors: Sequence[Tensor], counts: Sequence[int]) -> list[Tensor]:
+        """Each of `tensors`, followed along its first axis by the later ranks'. Those of rank r
+        have `counts[r]` entries. They travel as bytes in one message, so any type is exact."""
+        if self.is_alone:
+            return list(tensors)
+        widths = [tensor.shape[1:].numel() * tensor.element_size() for tensor in tensors]
+        own = tensors[0].new_zeros(max(counts), sum(widths), dtype=torch.uint8)
+        for place, tensor in zip(own[: counts[self.rank]].split(widths, 1), tensors, strict=True):
+            place.copy_(_flat(tensor).view(torch.uint8).view(place.shape))
+        parts = [torch.empty_like(own) for _ in counts]
+        distributed.all_gather(parts, own)
+        whole = torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
+        return [
+            _flat(cells).view(tensor.dtype).view(len(whole), *tensor.shape[1:])
+            for cells, tensor in zip(whole.split(widths, 1), tensors, strict=True)
+        ]
+
+    def by_rows(self, function: Callable[[Tensor], Iterable[Tensor]], x: Tensor) -> list[Tensor]:
+        """The tensors of `function(x)`, for rows that all ranks hold. Each computes its part."""
+        if self.is_alone or len(x) < self.size:
+            return list(function(x))
+        parts = x.tensor_split(self.size)
+        return self.joined(list(function(parts[self.rank])), [len(part) for part in parts])
+
+    def few_rows(self, x: Tensor, most: int) -> Tensor:
+        """Up to `most` of the ranks' rows `x`, taken from each in turn."""
+        x = x[:most]
+        if self.is_alone or not any(counts := self.each(lambda: len(x))):
+            return x
+        turn, x = self.joined([torch.arange(len(x), device=x.device), x], counts)
+        return x[turn.argsort(stable=True)[:most]]
+
+    def _exchange(self, value: Any) -> list[Any]:
+        values: list[Any] = [None] * self.size
+        distributed.all_gather_object(values, value)
+        return values
 
 
-def adopt_first(*tensors: Tensor) -> None:
-    """Overwrite `tensors` with the first process's."""
-    for tensor in tensors:
-        dense = tensor.contiguous()
-        distributed.broadcast(dense, 0)
-        tensor.copy_(dense)
+ALONE = Team()
 
 
-def is_first() -> bool:
-    return distributed.get_rank() == 0
-
-
-def rank_in_shares(rank_rules: Callable[[Tensor], Niches], x: Tensor) -> Niches:
-    """`rank_rules(x)`, with each process computing an equal share of the rows."""
-    n_processes = distributed.get_world_size()
-    size = -(-len(x) // n_processes)
-    own = torch.arange(size, device=x.device) + size * distributed.get_rank()
-    fields = vars(rank_rules(x[own.clamp_max(len(x) - 1)]))
-    packed = torch.cat([field.reshape(size, -1).float() for field in fields.values()], 1)
-    shares = [torch.empty_like(packed) for _ in range(n_processes)]
-    distributed.all_gather(shares, packed)
-    columns = torch.cat(shares)[: len(x)].split([f[0].numel() for f in fields.values()], 1)
-    return Niches(
-        **{
-            name: column.reshape(len(x), *field.shape[1:]).to(field.dtype)
-            for (name, field), column in zip(fields.items(), columns, strict=True)
-        }
-    )
+def _flat(tensor: Tensor) -> Tensor:
+    """A copy with one axis, whose storage can be viewed as any other type."""
+    flat = tensor.new_empty(tensor.numel())
+    flat.view(tensor.shape).copy_(tensor)
+    return flat

@@ -12,11 +12,13 @@ def sample_size(n_inputs: int, n_hidden: int) -> int:
     return max(256, min(2**14, 2**24 // n_inputs, 2**23 // min(n_hidden, n_inputs) ** 2))
 
 
-def batch_size(wanted: int, n_inputs: int, settings: Settings, device: torch.device) -> int:
-    """As near to `wanted` as suits the device. Smaller batches learn more from a pass."""
+def batch_size(
+    wanted: int, n_inputs: int, settings: Settings, device: torch.device, n_ranks: int = 1
+) -> int:
+    """As near to `wanted` as suits each rank's device. Smaller batches learn more from a pass."""
     if settings.batch_size is not None:
         return settings.batch_size
     largest = (
         4096 if device.type == "cuda" else max(64, min(max(1024, wanted // 4), 2**22 // n_inputs))
     )
-    return min(max(wanted, 1), largest)
+    return min(max(wanted, 1), n_ranks * largest)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag
 
+from neurolcs.neural.devices.distributed import ALONE, Team
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import Pairs, blend
@@ -28,6 +29,7 @@ class Goals:
     hold: Tensor | None = None  #: (B, 1) how firmly to stay
     tether: "Tether | None" = None  #: or stay as firmly as this asks
     observer: Observer = field(default_factory=Observer)
+    team: Team = ALONE  #: the ranks that hold the same sample, and share the work
 
 
 class Tether:

@@ -11,7 +11,7 @@ from torch import Tensor
 from neurolcs.neural.bodies.decoder import AUTOENCODERS, Decoder, Decoding
 from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
 from neurolcs.neural.conditions.region import Region, Regions
-from neurolcs.neural.devices import distributed, sizing
+from neurolcs.neural.devices import sizing
 from neurolcs.neural.embedding.alignment import Goals
 from neurolcs.neural.embedding.encoder import RegionEncoder
 from neurolcs.neural.embedding.layout import Embedding, LayoutName
@@ -179,13 +179,12 @@ class Autoencoder(Engine[Region, Decoder]):
 
     def _align(self, x: Tensor, rows: Rows, observer: Observer | None = None) -> None:
         owners, goals = rows.scaling.owners.to(x.device), Goals(observer=observer or Observer())
+        goals.team = rows.team
         if rows.wants_layout:
             self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, goals, self.draws)
         else:
             self.embedding = Embedding.pca(self.rules.condition)
         self.aligned, self.n_laid_out = None, len(x)
-        if self.settings.distributed:  # on CUDA, aligning sums in no fixed order
-            distributed.adopt_first(*to_saved(self.embedding).values())
 
     def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
         if self.rules.condition.has_gates:

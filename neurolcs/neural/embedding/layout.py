@@ -70,13 +70,15 @@ class Embedding:
         pca, evidence = cls.pca(network.region), Evidence(1.0, 1.0)
         if len(x) >= _FEWEST_ROWS and network.n_rules > 1:
             evidence = weigh_neighbours(x, owners, network.n_hidden, draws)
+        evidence = goals.team.first(lambda: evidence)  # so that rounding can't part the ranks
         has_categories = len(owners.unique()) < len(owners)  # whose clusters PCA blurs
         bends = len(x) >= _FEWEST_TO_BEND and network.n_rules > 1
         may_gain = evidence.over_pca < _SOME_GAIN or (has_categories and bends)
         if not may_gain:
             return pca
-        code, enough = NicheCode.of(network, x), _gain_needed(len(x))
-        goals = replace(goals, neighbours=find_neighbours(x, draws))
+        parts = goals.team.by_rows(lambda own: vars(NicheCode.of(network, own)).values(), x)
+        code, enough = NicheCode(*parts), _gain_needed(len(x))
+        goals = replace(goals, neighbours=find_neighbours(x, draws, goals.team))
         pca_loss = pca._loss(network, x)
         clear = evidence.over_pca < (enough if x.shape[1] > 4 * network.n_hidden else _GREAT_GAIN)
         if clear and evidence.over_variance < _MOST_UNEXPLAINED:

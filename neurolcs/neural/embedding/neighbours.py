@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from neurolcs.neural.conditions.subspaces import nearest_rows, principal_axes
+from neurolcs.neural.devices.distributed import ALONE, Team
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY, blend
 
@@ -24,12 +25,13 @@ class Evidence(NamedTuple):
     over_variance: float
 
 
-def find_neighbours(x: Tensor, draws: Draws) -> Tensor:
+def find_neighbours(x: Tensor, draws: Draws, team: Team = ALONE) -> Tensor:
     """(B, M): each row's nearest others, along the leading principal axes if `x` is wide."""
     if x.shape[1] > SEARCH_DIMENSIONS:
         x = _leading_scores(x, SEARCH_DIMENSIONS, draws)
     count = max(1, min(NEIGHBOURS, len(x) // 15))
-    return nearest_rows(x, x, min(count + 1, len(x)))[:, 1:].contiguous()
+    (nearest,) = team.by_rows(lambda own: [nearest_rows(own, x, min(count + 1, len(x)))], x)
+    return nearest[:, 1:].contiguous()
 
 
 def weigh_neighbours(x: Tensor, owners: Tensor, n_hidden: int, draws: Draws) -> Evidence:

@@ -27,12 +27,12 @@ def assign_credit(rules: AnyRules, lesson: Lesson, loss: Tensor, rate: Tensor) -
     of a rule's experience; usefulness moves by `rate`, so it fades in rules that get no rows.
     """
     pairs, weight, niches = lesson.pairs, lesson.weight, lesson.learners
-    mass = pairs.total(weight)
+    terms = weight, weight * niches.error, weight * niches.match_set_size[:, None], loss
+    mass, errors, sizes, losses = lesson.portion.sum(*map(pairs.total, terms))
     total = (rules.experience + mass).clamp_min(TINY)
-    sizes = niches.match_set_size[:, None]
-    for estimate, observed in ((rules.error, niches.error), (rules.niche_size, sizes)):
-        estimate += (pairs.total(weight * observed) - mass * estimate) / total
-    rules.usefulness.lerp_(pairs.total(loss) / len(loss), rate)
+    for estimate, observed in ((rules.error, errors), (rules.niche_size, sizes)):
+        estimate += (observed - mass * estimate) / total
+    rules.usefulness.lerp_(losses / lesson.portion.n_rows, rate)
     return mass
 
 

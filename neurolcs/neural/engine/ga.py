@@ -1,14 +1,16 @@
 """The default mode's niche GA: trigger, select, vary, replace, all with fixed shapes."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from neurolcs.neural.engine import operators
 from neurolcs.neural.engine.niches import GENERAL, TINY, Niches
 from neurolcs.neural.engine.population import AnyRules
+from neurolcs.neural.engine.portions import Portion
 from neurolcs.neural.engine.settings import Context
 
 MARGIN = 0.4  #: an offspring only replaces a rule less useful than this share of its parent
@@ -25,43 +27,58 @@ class Births:
     parent: Tensor  #: (G,)
     slot: Tensor  #: (G,) distinct
     chosen: Tensor  #: (G,) bool
+    counts: list[int]  #: each rank's G
 
 
 def breed(
-    rules: AnyRules, niches: Niches, x: Tensor, pool: Tensor, share: float, context: Context
+    rules: AnyRules,
+    niches: Niches,
+    x: Tensor,
+    pool: Tensor,
+    share: float,
+    context: Context,
+    portion: Portion,
 ) -> Tensor:
     """Run the GA in the `niches` of the rows `x`, and return how many offspring went in.
 
     An offspring first adapts its own mutation rate, which then sets how much it varies. The
     fittest of a brood takes the place, so rates are selected by the offspring that they gave.
+    Each rank breeds in the niches of its own `portion`, and all take in everyone's offspring.
     """
-    births = choose_births(rules, niches, share, context)
+    births = choose_births(rules, niches, share, context, portion)
+    own = replace(context, draws=portion.draws)
     brood, count = rules.condition.brood, len(births.parent)
     offspring = rules.take(births.parent[:, None].expand(-1, brood).flatten())
-    normal = context.draws.normal(len(offspring)) * (_BOLDNESS if brood > 1 else 1)
+    normal = own.draws.normal(len(offspring)) * (_BOLDNESS if brood > 1 else 1)
     offspring.mutation_rate = operators.self_adapt(offspring.mutation_rate, normal)
-    gains = offspring.condition.vary(offspring, x[births.row], pool, len(rules), context)
+    gains = offspring.condition.vary(offspring, x[births.row], pool, len(rules), own)
     if gains is not None:
         first = brood * torch.arange(count, device=x.device)
         offspring = offspring.take(first + gains.view(count, brood).argmax(1))
-    offspring.body.vary(offspring, rules, context)
+    offspring.body.vary(offspring, rules, own)
     upkeep = offspring.body.upkeep(offspring, len(rules), context)
     if upkeep is not None:
         births.chosen &= MARGIN * offspring.usefulness > upkeep
-    rules.replace(births.slot, offspring, births.chosen)
-    rules.body.prune(rules, len(x), context)
-    return births.chosen.sum()
+    parts = [births.slot, births.chosen, *offspring.tensors()]
+    slot, chosen, *tensors = portion.team.joined(parts, births.counts)
+    rules.replace(slot, offspring.made_of(tensors), chosen)
+    rules.body.prune(rules, portion.n_rows, context)
+    return chosen.sum()
 
 
-def choose_births(rules: AnyRules, niches: Niches, share: float, context: Context) -> Births:
+def choose_births(
+    rules: AnyRules, niches: Niches, share: float, context: Context, portion: Portion | None = None
+) -> Births:
     """Pick niches that are due, by their error; parents, by fitness; and the rules to replace.
 
     At most `share` of the population is replaced.
     """
     n_rows, now = len(niches.rule), context.now
-    settings, draws = context.settings, context.draws
-    expected = min(share, _MOST_REPLACED) * len(rules)
-    count = min(math.ceil(expected), n_rows)
+    portion = portion or Portion.whole(n_rows, context.draws)
+    settings, draws, team = context.settings, portion.draws, portion.team
+    quotas = [min(share, _MOST_REPLACED) * len(rules) * part for part in portion.shares]
+    counts = [min(max(math.ceil(q), 1), n) for q, n in zip(quotas, portion.sizes, strict=True)]
+    expected, count = quotas[team.rank], counts[team.rank]
 
     ages = (now - rules.timestamp[niches.rule]) * niches.matches
     due = operators.is_due(ages.sum(1), niches.matches.sum(1), settings.ga_threshold)
@@ -71,15 +88,19 @@ def choose_births(rules: AnyRules, niches: Niches, share: float, context: Contex
     fired = due[row] & (draws.uniform(count) * count < expected)
     stamps = torch.where(members & fired[:, None], now, 0)
     rules.timestamp.scatter_reduce_(0, niche.flatten(), stamps.flatten(), "amax")
+    team.raise_to_greatest(rules.timestamp)
 
     # Fitness is error ** -ν. The wheel normalises it, so the data's units cancel.
     log_fitness = -settings.fitness_exponent * (rules.error[niche] + TINY).log()
     fitness = torch.where(members, log_fitness, -1e30).softmax(1)
     parent = niche.gather(1, operators.roulette(fitness, draws.uniform(count, 1)))[:, 0]
 
-    slot = choose_victims(rules, count, context)
+    slot = choose_victims(rules, min(sum(counts), len(rules)), context)
+    if not team.is_alone:  # they are dealt at random, and the general rule's place stands for none
+        slot = pad(slot, (0, sum(counts) - len(slot)), value=GENERAL)
+        slot = slot[context.draws.permutation(len(slot))].split(counts)[team.rank]
     worthwhile = rules.usefulness[slot] < MARGIN * rules.usefulness[parent]
-    return Births(row, parent, slot, fired & worthwhile & (slot != GENERAL))
+    return Births(row, parent, slot, fired & worthwhile & (slot != GENERAL), counts)
 
 
 def choose_victims(rules: AnyRules, count: int, context: Context) -> Tensor:

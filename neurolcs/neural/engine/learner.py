@@ -1,7 +1,6 @@
 """One training step for any kind of rule: match, assign credit, learn, evolve."""
 
 import math
-from functools import partial
 from typing import Any, Generic, Self
 
 import torch
@@ -9,10 +8,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from neurolcs.neural.conditions.base import Matcher
-from neurolcs.neural.devices.distributed import rank_in_shares
 from neurolcs.neural.engine import credit, ga
 from neurolcs.neural.engine.niches import GENERAL, Batch, Lesson, Pairs
 from neurolcs.neural.engine.population import B, C, RuleKind, Rules
+from neurolcs.neural.engine.portions import Portion
 from neurolcs.neural.engine.settings import Context
 from neurolcs.neural.inputs.basis import Basis
 
@@ -59,28 +58,35 @@ class Learner(Generic[C, B]):
         return self.rules.condition.matcher(self.rules, self.context.settings, dtype)
 
     def step(
-        self, batch: Batch, pool: Tensor, *, gaps: bool, turnover: float
+        self,
+        batch: Batch,
+        pool: Tensor,
+        *,
+        gaps: bool,
+        turnover: float,
+        portion: Portion | None = None,
     ) -> tuple[Tensor, Tensor]:
         """Learn from `batch`. Returns (B,) bool: the rows that no rule matched; and the step's
         `credit.COUNTS`. It changes tensors in place, with fixed shapes.
 
         `gaps` says that the rows may hold NaN. Offspring take their neighbourhoods from `pool`,
         which is as conditions see it, and replace at most the share `turnover` of the population
-        in a horizon.
+        in a horizon. With a `portion`, the rows are this rank's part of a larger batch.
         """
         rules, context, matcher = self.rules, self.context, self.matcher()
         never_waits = context.settings.cuda_graph or not batch.x.is_cpu
         complete = matcher.complete if never_waits else matcher.complete_where_needed
         x = complete(batch.x) if gaps else batch.x
-        lesson = self._share_out(matcher, batch, x)
-        seen = lesson.seen
+        portion = portion or Portion.whole(len(x), context.draws)
+        lesson = self._share_out(matcher, batch, x, portion)
+        seen, n_rows = lesson.seen, portion.n_rows
         loss, error = rules.body.appraise(rules, matcher, lesson, gaps, context)
 
-        rules.experience *= (-len(x) / context.memory).exp()
-        context.now += len(x)
+        rules.experience *= (-n_rows / context.memory).exp()
+        context.now += n_rows
         # The batch's weight in a running mean over the horizon, unbiased from the first step.
         elapsed = -(context.now.float() / -context.horizon).expm1()
-        rate = (-math.expm1(-len(x) / context.horizon) / elapsed).clamp_max(1)
+        rate = (-math.expm1(-n_rows / context.horizon) / elapsed).clamp_max(1)
         mass = credit.assign_credit(rules, lesson, pad(loss, (0, 1)), rate)
         rules.condition.learn(rules, lesson)
         rules.body.learn(rules, lesson, context)
@@ -89,12 +95,13 @@ class Learner(Generic[C, B]):
         births = none = x.new_zeros(())
         if context.settings.evolve and turnover and len(rules) > 1:
             niches = lesson.ranked.first(lesson.weight.shape[1] - 1)
-            share = turnover * len(x) / context.horizon
-            births = ga.breed(rules, niches, seen, pool, share, context)
+            share = turnover * n_rows / context.horizon
+            births = ga.breed(rules, niches, seen, pool, share, context, portion)
         rules.specificity.lerp_(rules.condition.watch(rules, lesson, context), rate)
 
         unmatched, sizes = lesson.ranked.match_set_size == 0, lesson.learners.match_set_size
-        counts = none + len(x), error.sum(), sizes.sum(), unmatched.sum(), births, none
+        sums = portion.sum(error.sum(), sizes.sum().float(), unmatched.sum().float())
+        counts = none + n_rows, *sums, births, none
         return unmatched, torch.stack([count.float() for count in counts])
 
     def cover_rows(self, x: Tensor, pool: Tensor, most: int | None = None) -> int:
@@ -151,14 +158,13 @@ class Learner(Generic[C, B]):
             self.rules.usefulness[count:] = 0
             self.rules.condition.vacate(slice(count, None))
 
-    def _share_out(self, matcher: Matcher, batch: Batch, x: Tensor) -> Lesson:
+    def _share_out(self, matcher: Matcher, batch: Batch, x: Tensor, portion: Portion) -> Lesson:
         """Each row teaches its best matching rules, by their rank, and the general rule in full."""
         body, settings = self.rules.body, self.context.settings
-        rank = partial(matcher.match_set, k=body.niche + 1)
-        ranked = rank_in_shares(rank, x) if settings.distributed else rank(x)
+        ranked = matcher.match_set(x, body.niche + 1)
         niches = ranked.first(ranked.rule.shape[1] - 1)
         learners = niches.with_general(*matcher.general(x))
         shares = credit.rank_weights(niches.rule.shape[1], body.sharing(settings), x.device)
         weight = pad(shares * niches.matches, (0, 1), value=1.0)
         pairs, seen = Pairs(learners.rule, len(self.rules)), self.rules.basis.project(x)
-        return Lesson(batch, x, ranked, learners, weight, pairs, seen, x[:0])
+        return Lesson(batch, x, ranked, learners, weight, pairs, seen, x[:0], portion)

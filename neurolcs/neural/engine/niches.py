@@ -10,6 +10,7 @@ from torch.nn.functional import embedding_bag, pad
 
 from neurolcs.neural.devices.blocks import in_blocks
 from neurolcs.neural.devices.tracing import is_traced
+from neurolcs.neural.engine.portions import Portion
 
 GENERAL = 0  #: the index of the one rule that matches every row and learns from them all
 TINY = 1e-12  #: a squared length that is nothing beside scaled data, whose variance is 1
@@ -108,3 +109,4 @@ class Lesson:
     #: (B, E) what conditions see of `x`, or (B, K + 1, E) where each fills the gaps for itself
     seen: Tensor
     misses: Tensor  #: (B, K + 1, E) if the body's `appraise` leaves them for its `learn`
+    portion: Portion  #: turns sums over these rows into those of all the ranks' batch

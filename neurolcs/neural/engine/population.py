@@ -1,6 +1,6 @@
 """A population is a dataclass of tensors that share their first axis, the rule axis."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -50,6 +50,11 @@ class RuleTensors:
                 yield from value.tensors()
             elif isinstance(value, Tensor) and value.ndim:
                 yield value
+
+    def made_of(self, tensors: Iterable[Tensor]) -> Self:
+        """Rules of this kind whose `tensors()` are these."""
+        rest = iter(tensors)
+        return self._map(lambda tensor: next(rest) if tensor.ndim else tensor)
 
     def by_name(self) -> dict[str, Tensor]:
         """Copies of the tensors that have the rule axis, under their saved names."""

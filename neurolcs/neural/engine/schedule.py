@@ -1,11 +1,13 @@
 """A whole fit in the default mode: rounds of steps, until held-out error stops improving."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from neurolcs.neural.bodies.base import Body
@@ -18,11 +20,13 @@ from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import TINY, Batch
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import AnyRules, B, C, RuleKind
+from neurolcs.neural.engine.portions import Part, Portion, own_draws, split_batches
 from neurolcs.neural.engine.settings import Context, Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.storage import saved_as
 
+MOST_COVERED = 64  #: unmatched rows that are offered for covering at once
 ROUND_ROWS = 2**15  #: a round is one pass over a table, or this many rows of a larger one
 MOST_ROUNDS = 100
 TURNOVER = 0.3  #: the most of the population that the GA replaces in a round
@@ -74,6 +78,8 @@ class Schedule:
     def __init__(self, rows: Rows, settings: Settings, draws: Draws, stream: bool = False) -> None:
         self.rows, self.settings, self.draws = (rows := rows.distinct()), settings, draws
         n_rows, n_inputs = len(rows), rows.n_columns
+        self.source, self.team = rows, rows.team  #: that batches come from, and who shares them
+        self.n_distinct = n_rows
         self.n_expected = max(n_rows, sizing.SMALL_TABLE) if stream else n_rows  # more are to come
         self.order, held = split(n_rows, settings, draws)
         self.copies: Tensor | None = None  #: how often a pass meets each row of `order`
@@ -105,6 +111,17 @@ class Schedule:
         learner = Learner.cover(kind, self.pool, basis, n_rules, context)
         return learner, Stage(is_growing=n_rules < limit)
 
+    def held_out_places(self, rows: Rows) -> NDArray[np.intp]:
+        """Where the held-out rows first occur among the `rows` that it was made with."""
+        held = self.order[self.n_training :].cpu().numpy()
+        return held if rows.first_copy is None else np.unique(rows.first_copy)[held]
+
+    def held_out_mask(self, rows: Rows) -> NDArray[np.bool_] | None:
+        """Which of those `rows` are held out. None if `split` alone can tell."""
+        if rows.first_copy is None:
+            return None
+        return np.isin(rows.first_copy, self.held_out_places(rows))
+
     def advance(self, learner: AnyLearner, stage: Stage, tally: Tally) -> None:
         """Run one round."""
         stage.rounds += 1
@@ -123,7 +140,9 @@ class Schedule:
 
     def validate(self, learner: AnyLearner, stage: Stage) -> None:
         """Measure the held-out error, and count the rounds since it last improved."""
-        context = learner.context
+        context = replace(learner.context, team=self.team)
+        # Unlike processors round differently, and the ranks must agree on what to do next.
+        self.team.adopt_first([*learner.rules.tensors(), learner.rules.basis.axes])
         review = learner.rules.body.review(learner.rules, self.held_out, context)
         if not math.isfinite(context.held_out_error.copy_(review.error)):
             raise ValueError(
@@ -196,33 +215,41 @@ class Schedule:
 
     def _train(self, learner: AnyLearner, stage: Stage, tally: Tally, turnover: float) -> None:
         """Learn from a horizon's rows, and unless the fit is settling, judge the result."""
-        context, n_rows = learner.context, len(self.rows) if stage.settled else self.n_training
-        positions = self._draw_round(n_rows)
-        if context.horizon < self.horizon:
-            positions = positions[: context.horizon]
-        wanted = context.horizon // learner.rules.body.steps
-        size = sizing.batch_size(wanted, self.rows.n_columns, self.settings, self.draws.device)
-        whole = len(positions) // (size := min(size, context.horizon)) * size
-        index = self.order[positions[: min(whole, self._allowance(learner))]]
+        context, n_rows = learner.context, self.n_distinct if stage.settled else self.n_training
+        wanted, device = context.horizon // learner.rules.body.steps, self.draws.device
+        size = sizing.batch_size(wanted, self.rows.n_columns, self.settings, device, self.team.size)
+        parts = self._deal(learner, stage, min(size, context.horizon))
         longest = max(n_rows, context.horizon)
         context.memory.copy_((context.now.float() / 3).clamp(context.horizon, longest))
 
-        step, unmatched = self._step(learner, turnover, stage), [index[:0].bool()]
-        error = context.held_out_error * 0
-        for part in index.split(size) if len(index) else ():
+        index = torch.cat([self.order[:0], *(part.index for part in parts)])
+        error, unmatched = context.held_out_error * 0, [index[:0].bool()]
+        n_learnt = sum(part.portion.n_rows for part in parts)
+        for own, portion in parts:
             tally.observer.stepping()
-            missed, counts = step(self.rows.batch(part))
+            missed, counts = self._step(learner, turnover, stage, portion)(self.source.batch(own))
             unmatched.append(missed)
-            error += counts[COUNTS.index("error")] / len(index)
+            error += counts[COUNTS.index("error")] / n_learnt
             tally.totals += counts
         if stage.is_growing:
             self._cover_places(learner, tally)
         if not stage.settled:
-            if len(index := index[torch.cat(unmatched)][:64]):
-                x, pool = self.rows.take(index), self._pool_seen(learner)
-                tally.totals[-1:] += learner.cover_rows(x, pool)
+            index = index[torch.cat(unmatched)][:MOST_COVERED]
+            x = self.source.take(index) if len(index) else self.pool.x[:0]
+            x = self.team.few_rows(x, MOST_COVERED)
+            tally.totals[-1:] += learner.cover_rows(x, self._pool_seen(learner))
             self.validate(learner, stage)
             context.overfitting.copy_((context.held_out_error - error).clamp_min(0))
+
+    def _deal(self, learner: AnyLearner, stage: Stage, size: int) -> list[Part]:
+        """This rank's part of each of a round's batches, which have `size` rows in all."""
+        context = learner.context
+        positions = self._draw_round(self.n_distinct if stage.settled else self.n_training)
+        if context.horizon < self.horizon:
+            positions = positions[: context.horizon]
+        count = min(len(positions) // size * size, self._allowance(learner))
+        draws = own_draws(self.draws, self.team, int(context.now))
+        return split_batches(self.order[positions[:count]], size, self.team, draws)
 
     def _pool_seen(self, learner: AnyLearner) -> Tensor:
         if self._seen is None:
@@ -243,10 +270,12 @@ class Schedule:
         spins = (shuffle + self.draws.uniform(1).double()) / count
         return operators.roulette(copies, spins)
 
-    def _step(self, learner: AnyLearner, turnover: float, stage: Stage) -> Step:
+    def _step(self, learner: AnyLearner, turnover: float, stage: Stage, portion: Portion) -> Step:
         """A graph holds the rules' addresses, so it lasts only as long as their tensors do."""
-        pool, gaps = self._pool_seen(learner), self.rows.has_missing
-        step: Step = partial(learner.step, pool=pool, gaps=gaps, turnover=turnover)
+        pool, gaps = self._pool_seen(learner), self.source.has_missing
+        step = partial(learner.step, pool=pool, gaps=gaps, turnover=turnover)
+        if not self.team.is_alone:
+            return partial(step, portion=portion)
         if not (self.settings.cuda_graph and pool.is_cuda) or stage.is_growing:
             return step
         if self._graph is None or self._graph[0] is not learner.rules or self._graph[1] != turnover:

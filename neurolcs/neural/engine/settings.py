@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from neurolcs.neural.devices.distributed import ALONE, Team
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.storage import saved_as
 
@@ -44,3 +45,4 @@ class Context:
     memory: Tensor = saved_as("memory")  #: the rows that weights recall
     held_out_error: Tensor = saved_as("held_out_error")  #: per row, when last measured
     overfitting: Tensor = saved_as("overfitting")  #: how far that lies above the training error
+    team: Team = ALONE  #: in the copy that a body gets where ranks share its work

@@ -1,6 +1,7 @@
 """The default mode's `System`: a learner through a fit or a stream, and its saved state."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Generic, Self
 
 import numpy as np
@@ -14,8 +15,10 @@ from neurolcs.neural.engine.learner import Learner
 from neurolcs.neural.engine.niches import Batch
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.population import B, C, RuleKind, Rules
-from neurolcs.neural.engine.schedule import Schedule, Stage, Tally, split
+from neurolcs.neural.engine.portions import Part, one_pass, own_draws, split_batches
+from neurolcs.neural.engine.schedule import MOST_COVERED, Schedule, Stage, Tally, split
 from neurolcs.neural.engine.settings import Context, Settings
+from neurolcs.neural.engine.shard_schedule import schedule_for
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.resources import require_memory
 from neurolcs.storage import from_saved, to_saved
@@ -38,7 +41,7 @@ class Engine(Generic[C, B]):
         self.learner, self.stage = learner, stage
         self.capacity = len(learner.rules)  #: the population's size before any were shed
         self._totals = learner.rules.error.new_zeros(len(COUNTS))  # since they were last read
-        #: if the fit's table repeated rows, a bit for each row that it held out
+        #: if the fit's table repeated rows or was in shards, a bit for each row that it held out
         self._held_out: Tensor | None = None
         self._schedule: Schedule | None = None  # handed from `begin` to the first call
         self._matchers: dict[object, Any] = {}
@@ -97,16 +100,13 @@ class Engine(Generic[C, B]):
 
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
-        schedule = Schedule(rows, settings, draws, stream=stream)
+        schedule = schedule_for(rows, settings, draws, stream=stream)
         learner, stage = schedule.start(cls.kind)
         system = cls(learner, None if stream else stage)
         system._totals[-1:] += system.capacity  # every first rule counts as a cover
         system._schedule = schedule
-        if rows.first_copy is not None and not stream:
-            first_copies = np.unique(rows.first_copy)[
-                schedule.order[schedule.n_training :].cpu().numpy()
-            ]
-            system._held_out = torch.from_numpy(np.packbits(np.isin(rows.first_copy, first_copies)))
+        if not stream and (mask := schedule.held_out_mask(rows)) is not None:
+            system._held_out = torch.from_numpy(np.packbits(mask))
         return system
 
     def expect_more(self) -> None:
@@ -117,7 +117,7 @@ class Engine(Generic[C, B]):
 
     def fit(self, rows: Rows, observer: Observer) -> Iterator[float]:
         stage = self.stage or Stage()
-        schedule = self._schedule or Schedule(rows, self.settings, self.draws)
+        schedule = self._schedule or schedule_for(rows, self.settings, self.draws)
         self._schedule = None
         if stage.rounds == 0:
             yield 0.0
@@ -234,22 +234,34 @@ class Engine(Generic[C, B]):
         x, targets = rows.batch(index)
         return Batch(self.rules.condition.limit_outliers(self.rules, x), targets)
 
+    def _deal(self, rows: Rows, order: Tensor) -> list[Part]:
+        """This rank's part of each batch of a stream's call."""
+        team, shard, passes = rows.team, rows.matrix.shard, self.rules.body.stream_passes
+        wanted, draws = self.learner.context.horizon // 12, own_draws(self.draws, team, self.steps)
+        size = sizing.batch_size(wanted, rows.n_columns, self.settings, rows.device, team.size)
+        if shard is None:
+            return split_batches(order.repeat(passes), size, team, draws)
+        order = draws.permutation(shard.matrix.n_rows)
+        return one_pass(order, shard.counts, size, team, draws) * passes
+
     def _pass(self, rows: Rows, order: Tensor, pool: Tensor) -> None:
-        learner, context = self.learner, self.learner.context
-        size = sizing.batch_size(context.horizon // 12, pool.shape[1], self.settings, pool.device)
+        learner, context, team = self.learner, self.learner.context, rows.team
+        source = rows if rows.own is None else rows.own
         learner.restore_places(self.capacity)
         if not self.settings.evolve:
             self._totals[-1:] += learner.cover_places(pool, pool)
         context.overfitting.copy_(context.held_out_error)  # every row is new to the rules
-        for index in order.repeat(self.rules.body.stream_passes).split(size):
+        for index, portion in self._deal(rows, order):
             longest = _LONGEST_MEMORY * context.horizon
             context.memory.copy_(context.now.clamp_min(context.horizon).clamp_max(longest))
-            batch = self._stream_batch(rows, index)
-            self.rules.body.meet_batch(self.rules, batch, context)
+            batch = self._stream_batch(source, index)
+            self.rules.body.meet_batch(self.rules, batch, replace(context, team=team))
             unmatched, counts = learner.step(
-                batch, pool, gaps=rows.has_missing, turnover=_STREAM_TURNOVER
+                batch, pool, gaps=source.has_missing, turnover=_STREAM_TURNOVER, portion=portion
             )
             self._totals += counts
-            self._totals[-1:] += learner.cover_rows(batch.x[unmatched], pool)
+            x = batch.x[unmatched]
+            x = x if team.is_alone else team.few_rows(x, MOST_COVERED)
+            self._totals[-1:] += learner.cover_rows(x, pool)
         learner.drop_shed()
         self._matchers.clear()

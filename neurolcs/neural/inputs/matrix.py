@@ -1,6 +1,6 @@
 """A table's numeric forms, read a block at a time, and what one pass over them tells."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
 from neurolcs.neural.inputs import sparse
+from neurolcs.neural.inputs.shard import Shard
 from neurolcs.neural.inputs.sparse import SparseRows, Values
 from neurolcs.resources import require_memory
 
@@ -27,12 +28,19 @@ class Matrix:
     `n_levels` has each column's count of levels if it holds a category's places, and else 0.
     """
 
+    shard: Shard | None = None  #: if it is a sample of a table that is spread over ranks
+
     def __init__(
         self, data: Any, names: Sequence[str] | None = None, n_levels: ArrayLike | None = None
     ) -> None:
         self.data, self.names = data, names
         self.n_rows, self.n_columns = data.shape
         self.n_levels = np.zeros(self.n_columns, int) if n_levels is None else np.array(n_levels)
+
+    @property
+    def n_whole(self) -> int:
+        """The rows of the table that it stands for."""
+        return int(self.shard.n_rows if self.shard else self.n_rows)
 
     def read(self, index: Any) -> Floats:
         block = self.data[index]
@@ -192,6 +200,25 @@ class Statistics:
             scatter += np.einsum("ij,ij->j", block, block) + shift**2 * count * share
             mean += shift * share
             count += seen
+        self._conclude(count, mean, scatter)
+
+    @classmethod
+    def of(cls, matrix: Matrix, blocks: Callable[[Matrix], Iterable[Floats]]) -> Self:
+        """Of the `blocks` of the whole table that `matrix` stands for."""
+        if (shard := matrix.shard) is None:
+            return cls(blocks(matrix), matrix.n_columns)
+        parts = shard.team.each(lambda: vars(cls(blocks(shard.matrix), matrix.n_columns)))
+        count, low, high, mean, variance = (
+            np.stack([part[name] for part in parts])
+            for name in ("count", "low", "high", "mean", "variance")
+        )
+        whole, centre = cls((), matrix.n_columns), (count * mean).sum(0) / count.sum(0).clip(1)
+        whole.low = np.where(count > 0, low, np.inf).min(0)
+        whole.high = np.where(count > 0, high, -np.inf).max(0)
+        whole._conclude(count.sum(0), centre, (count * (variance + (mean - centre) ** 2)).sum(0))
+        return whole
+
+    def _conclude(self, count: Floats, mean: Floats, scatter: Floats) -> None:
         self.low[count == 0] = self.high[count == 0] = 0
         self.count, self.varies = count, (self.high > self.low) & (scatter > 0)
         self.mean = np.where(self.varies, mean, self.low)

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from neurolcs.neural.devices.distributed import ALONE
 from neurolcs.neural.engine.niches import Batch
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import BLOCK_CELLS, Matrix
@@ -38,6 +39,10 @@ class Rows:
         self.labels: NDArray[np.float64] | None = None  #: (n, T) that are to shape an embedding
         self.wants_layout = True  #: False if they get an embedding from elsewhere
         self.weights: Tensor | None = None  #: (n,) each distinct row's copies, if they differ
+        self.team = ALONE  #: the ranks that hold these same rows, and learn from them together
+        self.own: Rows | None = None  #: this rank's shard, if these are only a sample
+        if shard := matrix.shard:
+            self.own = shard.team.guarded(lambda: Rows(shard.matrix, scaling, device))
         self._places: Tensor | None = None  # (n,) where that view's rows are in `matrix`
         self._resident: Tensor | None = None
         room = free_memory(device) / 3 if device.type == "cuda" else _CPU_RESIDENT
@@ -52,6 +57,7 @@ class Rows:
             hashes[part] = row_hashes(x)
             if self._resident is not None:
                 self._resident[part] = x.to(device)
+        self.hashes = hashes
         #: (n,) for each row, the place of its first copy or near copy; None if none is repeated
         self.first_copy = self._with_near_copies(first_copies(hashes))
 
@@ -99,7 +105,8 @@ class Rows:
         count = min(len(self), max(1, 16 * BLOCK_CELLS // self.matrix.n_columns))
         rows = self.matrix.read(np.linspace(0, len(self) - 1, count, dtype=int))
         y = self.labels if self.targets is None else self.targets.cpu().numpy()
-        return zlib.crc32(rows.data, zlib.crc32(b"" if y is None else y.tobytes(), len(self)))
+        start = self.matrix.n_whole % 2**32 if self.matrix.shard else len(self)
+        return zlib.crc32(rows.data, zlib.crc32(b"" if y is None else y.tobytes(), start))
 
     def _with_near_copies(self, first: NDArray[np.intp] | None) -> NDArray[np.intp] | None:
         """Near copies must have near outputs too: otherwise what parts them may be the signal."""

@@ -32,9 +32,9 @@ def survey(matrix: Matrix, mode: str, *, allow_missing: bool, keeps_gaps: bool) 
     "range" brings them into [0, 1] instead, and leaves their tails alone, as the paper does.
     """
     is_number, ones = matrix.n_levels == 0, np.ones(matrix.n_columns)
-    raw = seen = Statistics(matrix.blocks(allow_missing=allow_missing), matrix.n_columns)
+    raw = seen = Statistics.of(matrix, lambda own: own.blocks(allow_missing=allow_missing))
     sample = matrix.spread(min(20_000, max(256, _SAMPLE_CELLS // matrix.n_columns))).compact()
-    if len(sample) < matrix.n_rows:
+    if len(sample) < matrix.n_whole:
         sample = np.vstack([sample, raw.low, raw.high])
     ordered = np.sort(np.where(is_number, sample, np.nan).T).T
     tails = Tails.untouched(matrix.n_columns)
@@ -42,7 +42,7 @@ def survey(matrix: Matrix, mode: str, *, allow_missing: bool, keeps_gaps: bool) 
         tails = _tails(sample, ordered, may_compress=mode != "shared")
     span = np.stack([raw.low, raw.high])
     if not tails.is_idle:
-        seen = Statistics((_tame(block, tails) for block in matrix.blocks()), matrix.n_columns)
+        seen = Statistics.of(matrix, lambda own: (_tame(block, tails) for block in own.blocks()))
         span = tails.expand(torch.tensor(np.stack([seen.low, seen.high]))).numpy()
         span = np.where(tails.fences.isfinite().numpy(), span, [raw.low, raw.high])
     varies = is_number & seen.varies & ~_is_rounding(ordered, span, around_zero=mode == "auto")
@@ -91,8 +91,9 @@ def widened(scaling: Scaling, matrix: Matrix, *, allow_missing: bool) -> Scaling
         tails = replace(tails, fences=fences, sentinels=tails.sentinels.masked_fill(moved, np.nan))
 
     fenced = replace(tails, knee=0 * tails.knee)
-    blocks = matrix.blocks(allow_missing=allow_missing)
-    seen = Statistics((_tame(block, fenced) for block in blocks), matrix.n_columns)
+    seen = Statistics.of(
+        matrix, lambda own: (_tame(b, fenced) for b in own.blocks(allow_missing=allow_missing))
+    )
     ends = torch.tensor(np.where(seen.count > 0, [seen.low, seen.high], scaling.span.numpy()))
     span = torch.stack([ends[0].minimum(scaling.span[0]), ends[1].maximum(scaling.span[1])])
     crossed = torch.stack([ends[0] < scaling.bounds[0], ends[1] > scaling.bounds[1]])
