@@ -136,8 +136,7 @@ class Region(Condition):
 
     def watch(self, rules: AnyRules, lesson: Lesson, context: Context) -> Tensor:
         """The lesson holds the whole match sets."""
-        (matched,) = lesson.portion.sum(lesson.pairs.total(lesson.learners.matches.float()))
-        return 1 - matched / lesson.portion.n_rows
+        return 1 - lesson.pairs.total(lesson.learners.matches.float()) / len(lesson.x)
 
     def variance(self, rules: AnyRules) -> Tensor:
         """The data's total variance, as the general rule has seen it."""

@@ -5,13 +5,13 @@ Every rank must make the same calls in the same order. A team of one needs no pr
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 T = TypeVar("T")
-_PACKED = 2**16  # numbers, up to which copying a tensor in with others beats a message of its own
 
 
 @dataclass(frozen=True)
@@ -66,27 +66,27 @@ class Team:
 
     def adopt_first(self, tensors: Iterable[Tensor]) -> None:
         """Overwrite `tensors` with the first rank's."""
-        for tensor in () if self.is_alone else tensors:
-            if tensor.numel():
-                dense = tensor.contiguous()
-                distributed.broadcast(dense, 0)
-                tensor.copy_(dense)
+        if self.is_alone:
+            return
+        tensors = list(tensors)
+        rows = [_flat(tensor).view(torch.uint8) for tensor in tensors]
+        distributed.broadcast(message := torch.cat(rows), 0)
+        for tensor, cells in zip(tensors, message.split(list(map(len, rows))), strict=True):
+            tensor.copy_(_flat(cells).view(tensor.dtype).view(tensor.shape))
 
     def sum(self, *tensors: Tensor, weight: float = 1.0) -> list[Tensor]:
-        """Each of the float `tensors` summed over the ranks, this one's times `weight`.
+        """Each of `tensors` summed over the ranks, this one's times `weight`. The first is float.
 
-        They may be overwritten.
+        They travel in one message, since each costs a round trip.
         """
         if self.is_alone:
             return list(tensors)
-        small = [tensor for tensor in tensors if tensor.numel() <= _PACKED]
-        large = [tensor.contiguous() for tensor in tensors if tensor.numel() > _PACKED]
-        packed = [torch.cat([tensor.flatten() for tensor in small])] if small else []
-        for message in packed + large:
-            distributed.all_reduce(message if weight == 1 else message.mul_(weight))
-        pieces = iter(packed[0].split([tensor.numel() for tensor in small]) if small else ())
-        wholes = iter(large)
-        return [next(pieces if t.numel() <= _PACKED else wholes).view(t.shape) for t in tensors]
+        message = tensors[0].new_empty(sum(sizes := [tensor.numel() for tensor in tensors]))
+        sums = [p.view(t.shape) for p, t in zip(message.split(sizes), tensors, strict=True)]
+        for place, tensor in zip(sums, tensors, strict=True):
+            torch.mul(tensor, weight, out=place)
+        distributed.all_reduce(message)
+        return sums
 
     def mean(self, values: Tensor) -> tuple[Tensor, int]:
         """The mean of all the ranks' `values`, (B,), and how many those are."""
@@ -94,11 +94,6 @@ class Team:
             return values.mean(), len(values)
         total, count = self.sum(values.sum(), values.new_tensor(len(values)))
         return total / count, int(count)
-
-    def raise_to_greatest(self, tensor: Tensor) -> None:
-        """Set each element of `tensor` to the greatest that any rank has."""
-        if not self.is_alone:
-            distributed.all_reduce(tensor, distributed.ReduceOp.MAX)
 
     def joined(self, tensors: Sequence[Tensor], counts: Sequence[int]) -> list[Tensor]:
         """Each of `tensors`, followed along its first axis by the later ranks'. Those of rank r
@@ -117,12 +112,17 @@ class Team:
             for cells, tensor in zip(whole.split(widths, 1), tensors, strict=True)
         ]
 
+    def divide(self, n_rows: int) -> tuple[slice, list[int]]:
+        """This rank's even part of `n_rows`, and the length of each rank's."""
+        ends = [n_rows * rank // self.size for rank in range(self.size + 1)]
+        return slice(*ends[self.rank : self.rank + 2]), [b - a for a, b in pairwise(ends)]
+
     def by_rows(self, function: Callable[[Tensor], Iterable[Tensor]], x: Tensor) -> list[Tensor]:
         """The tensors of `function(x)`, for rows that all ranks hold. Each computes its part."""
         if self.is_alone or len(x) < self.size:
             return list(function(x))
-        parts = x.tensor_split(self.size)
-        return self.joined(list(function(parts[self.rank])), [len(part) for part in parts])
+        own, counts = self.divide(len(x))
+        return self.joined(list(function(x[own])), counts)
 
     def few_rows(self, x: Tensor, most: int) -> Tensor:
         """Up to `most` of the ranks' rows `x`, taken from each in turn."""

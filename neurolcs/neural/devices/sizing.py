@@ -5,6 +5,9 @@ import torch
 from neurolcs.neural.engine.settings import Settings
 
 SMALL_TABLE = 1000  #: rows; below this a model may be larger than its data
+# A rank's part of a batch, over a lone process's batch. Ranks exchange sums as large as the
+# population at each step, so more spends less time on that, and learns less from a pass.
+_SHARED_BATCH = 2
 
 
 def sample_size(n_inputs: int, n_hidden: int) -> int:
@@ -21,4 +24,4 @@ def batch_size(
     largest = (
         4096 if device.type == "cuda" else max(64, min(max(1024, wanted // 4), 2**22 // n_inputs))
     )
-    return min(max(wanted, 1), n_ranks * largest)
+    return min(max(wanted, 1), largest if n_ranks == 1 else _SHARED_BATCH * n_ranks * largest)

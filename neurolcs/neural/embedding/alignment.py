@@ -67,13 +67,14 @@ def align(
 ) -> None:
     """Train `maps`, (N, H + 1, H), in place, by full-batch Adam with `step_size`, (N, H + 1)."""
     table, step_size = maps.view(-1, maps.shape[2]), step_size.reshape(-1, 1)
-    columns, values = code.columns(), code.values()
+    own, counts = (team := goals.team).divide(len(code.rule))
+    columns, values = code.columns()[own], code.values()[own]
     pairs = Pairs(columns, len(table))
     grouped = values.flatten()[pairs.order]
     optimiser = Adam(table)
     for step in range(steps):
         done = step / steps
-        z = blend(table, columns, values)
+        (z,) = team.joined([blend(table, columns, values)], counts)
         goals.observer.aligning(partial(_losses, z, goals))
         gradient = torch.zeros_like(z)
         if goals.neighbours is not None:
@@ -82,16 +83,18 @@ def align(
             widest = goals.neighbours.shape[1]
             narrowing = progress if goals.tether is None else 0.0
             reach = round(widest + (min(CLOSEST, widest) - widest) * narrowing)
-            gradient += _attraction(z, goals.neighbours[:, draws.permutation(reach)[:3]])
-            gradient -= REPULSION * progress * _repulsion(z, z[draws.integers(len(z), 64)])
+            _attract(gradient, z, own, goals.neighbours[own, draws.permutation(reach)[:3]])
+            others = z[draws.integers(len(z), 64)]
+            gradient[own] -= REPULSION * progress * _repulsion(z[own], others)
+            (gradient,) = team.sum(gradient)
         if goals.places is not None and goals.hold is not None:
             gradient += goals.hold * (z - goals.places)
         if goals.places is not None and goals.tether is not None:
             gradient += goals.tether.gradient(z - goals.places)
         pulled = embedding_bag(
-            pairs.row, gradient, pairs.starts, mode="sum", per_sample_weights=grouped
+            pairs.row, gradient[own], pairs.starts, mode="sum", per_sample_weights=grouped
         )
-        optimiser.step(pulled, step_size * (1 - done))
+        optimiser.step(team.sum(pulled)[0], step_size * (1 - done))
 
 
 def _losses(z: Tensor, goals: Goals) -> dict[str, Tensor]:
@@ -105,11 +108,12 @@ def _losses(z: Tensor, goals: Goals) -> dict[str, Tensor]:
     return losses
 
 
-def _attraction(z: Tensor, neighbours: Tensor) -> Tensor:
-    """The gradient of log(1 + distance²) between rows and their neighbours, at both ends."""
-    offset = z[:, None] - embedding(neighbours, z)
+def _attract(gradient: Tensor, z: Tensor, own: slice, neighbours: Tensor) -> None:
+    """Add that of log(1 + distance²) between the rows `own` and their neighbours, at both ends."""
+    offset = z[own, None] - embedding(neighbours, z)
     offset /= (1 + offset.square().sum(2, keepdim=True)) * (2 * neighbours.shape[1])
-    return offset.sum(1).index_add_(0, neighbours.flatten(), offset.flatten(0, 1), alpha=-1)
+    gradient[own] += offset.sum(1)
+    gradient.index_add_(0, neighbours.flatten(), offset.flatten(0, 1), alpha=-1)
 
 
 def _repulsion(z: Tensor, others: Tensor) -> Tensor:

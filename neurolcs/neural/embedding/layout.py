@@ -84,7 +84,8 @@ class Embedding:
         if clear and evidence.over_variance < _MOST_UNEXPLAINED:
             free = cls._free(network, code, goals, draws)
             worst = _worst_column(code.times(free.maps), code.code[:, -1], x, owners)
-            if worst < _WORST_COLUMN and free._loss(network, x) < _WORTH_KEEPING * pca_loss:
+            pays = worst < _WORST_COLUMN and free._loss(network, x) < _WORTH_KEEPING * pca_loss
+            if goals.team.first(lambda: bool(pays)):
                 return free
         if not bends:
             return pca

@@ -27,6 +27,8 @@ class Births:
     parent: Tensor  #: (G,)
     slot: Tensor  #: (G,) distinct
     chosen: Tensor  #: (G,) bool
+    niche: Tensor  #: (G, K) the rules of each row's niche
+    stamps: Tensor  #: (G, K) the time for those in which the GA ran, and else 0
     counts: list[int]  #: each rank's G
 
 
@@ -59,8 +61,10 @@ def breed(
     upkeep = offspring.body.upkeep(offspring, len(rules), context)
     if upkeep is not None:
         births.chosen &= MARGIN * offspring.usefulness > upkeep
-    parts = [births.slot, births.chosen, *offspring.tensors()]
-    slot, chosen, *tensors = portion.team.joined(parts, births.counts)
+    parts = [births.slot, births.chosen, births.niche, births.stamps, *offspring.tensors()]
+    slot, chosen, niche, stamps, *tensors = portion.team.joined(parts, births.counts)
+    if not portion.team.is_alone:
+        _stamp(rules, niche, stamps)
     rules.replace(slot, offspring.made_of(tensors), chosen)
     rules.body.prune(rules, portion.n_rows, context)
     return chosen.sum()
@@ -87,8 +91,7 @@ def choose_births(
     niche, members = niches.rule[row], niches.matches[row]
     fired = due[row] & (draws.uniform(count) * count < expected)
     stamps = torch.where(members & fired[:, None], now, 0)
-    rules.timestamp.scatter_reduce_(0, niche.flatten(), stamps.flatten(), "amax")
-    team.raise_to_greatest(rules.timestamp)
+    _stamp(rules, niche, stamps)
 
     # Fitness is error ** -ν. The wheel normalises it, so the data's units cancel.
     log_fitness = -settings.fitness_exponent * (rules.error[niche] + TINY).log()
@@ -100,7 +103,7 @@ def choose_births(
         slot = pad(slot, (0, sum(counts) - len(slot)), value=GENERAL)
         slot = slot[context.draws.permutation(len(slot))].split(counts)[team.rank]
     worthwhile = rules.usefulness[slot] < MARGIN * rules.usefulness[parent]
-    return Births(row, parent, slot, fired & worthwhile & (slot != GENERAL), counts)
+    return Births(row, parent, slot, fired & worthwhile & (slot != GENERAL), niche, stamps, counts)
 
 
 def choose_victims(rules: AnyRules, count: int, context: Context) -> Tensor:
@@ -112,3 +115,7 @@ def choose_victims(rules: AnyRules, count: int, context: Context) -> Tensor:
     log_weights.masked_fill_(~rules.condition.living(rules), 1e4)
     log_weights[: GENERAL + 1].fill_(-torch.inf)
     return operators.distinct_roulette(log_weights, context.draws.uniform(len(rules)), count)
+
+
+def _stamp(rules: AnyRules, niche: Tensor, stamps: Tensor) -> None:
+    rules.timestamp.scatter_reduce_(0, niche.flatten(), stamps.flatten(), "amax")

@@ -97,10 +97,11 @@ class Learner(Generic[C, B]):
             niches = lesson.ranked.first(lesson.weight.shape[1] - 1)
             share = turnover * n_rows / context.horizon
             births = ga.breed(rules, niches, seen, pool, share, context, portion)
-        rules.specificity.lerp_(rules.condition.watch(rules, lesson, context), rate)
+        missed = rules.condition.watch(rules, lesson, context) * (len(x) / n_rows)
 
         unmatched, sizes = lesson.ranked.match_set_size == 0, lesson.learners.match_set_size
-        sums = portion.sum(error.sum(), sizes.sum().float(), unmatched.sum().float())
+        missed, *sums = portion.sum(missed, error.sum(), sizes.sum(), unmatched.sum())
+        rules.specificity.lerp_(missed, rate)
         counts = none + n_rows, *sums, births, none
         return unmatched, torch.stack([count.float() for count in counts])
 

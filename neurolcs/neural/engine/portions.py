@@ -29,7 +29,7 @@ class Portion:
         return cls(ALONE, n_rows, [n_rows], [1.0], draws)
 
     def sum(self, *sums: Tensor) -> list[Tensor]:
-        """The whole batch's `sums`, from those over this rank's rows, which may be overwritten."""
+        """The whole batch's `sums`, from those over this rank's rows."""
         rank = self.team.rank
         return self.team.sum(*sums, weight=self.shares[rank] * self.n_rows / self.sizes[rank])
 
