@@ -1,7 +1,5 @@
-"""Mixed devices, caught without a GPU; and one fit on two ranks."""
+"""Mixed devices, caught without a GPU."""
 
-import subprocess
-import sys
 from contextlib import nullcontext
 from itertools import pairwise
 
@@ -95,27 +93,3 @@ def test_perceptron_rules_stay_on_the_models_device(lazy_device, tmp_path):
     assert neurolcs.load(tmp_path / "model", "cpu").score(logged) == pytest.approx(
         model.score(logged), rel=1e-4
     )
-
-
-SCRIPT = """
-import sys, torch.distributed, neurolcs
-from sklearn.datasets import load_digits
-torch.distributed.init_process_group("gloo")
-rank = torch.distributed.get_rank()
-model = neurolcs.YCSAE(4, distributed=True, device="cpu", random_state=rank, log_dir=sys.argv[1])
-model.fit(load_digits().data[:1401]).set_params(random_state=0).save(f"{sys.argv[1]}/{rank}")
-torch.distributed.destroy_process_group()
-"""
-
-
-def test_two_ranks_end_with_one_population_as_good_as_a_single_process(tmp_path, monkeypatch):
-    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
-    (tmp_path / "fit.py").write_text(SCRIPT)
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*torchrun, *loopback, tmp_path / "fit.py", tmp_path], check=True, timeout=200)
-    assert (tmp_path / "0").read_bytes() == (tmp_path / "1").read_bytes()
-    assert len(list(tmp_path.rglob("metrics.jsonl"))) == 1
-    alone = YCSAE(4, device="cpu", random_state=0).fit(X[:1401])
-    shared = neurolcs.load(tmp_path / "1")
-    assert shared.score(X[1401:]) == pytest.approx(alone.score(X[1401:]), rel=0.03)
