@@ -34,7 +34,7 @@ def load(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
     with np.load(folder / f"{name}.npz") as file:
         X, y = file["X"], file["y"]
     order = np.random.default_rng(0).permutation(len(X))
-    return X[order], y[order]
+    return X[order].reshape(len(X), -1), y[order]
 
 
 def fit(X: np.ndarray, test: np.ndarray, seed: int, distributed: bool) -> dict[str, float]:
