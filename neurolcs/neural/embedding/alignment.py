@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding, embedding_bag
+from torch.nn.functional import embedding
 
 from neurolcs.neural.devices.distributed import ALONE, Team
 from neurolcs.neural.embedding.niche_code import NicheCode
@@ -70,7 +70,7 @@ def align(
     own, counts = (team := goals.team).divide(len(code.rule))
     columns, values = code.columns()[own], code.values()[own]
     pairs = Pairs(columns, len(table))
-    grouped = values.flatten()[pairs.order]
+    grouped = pairs.grouped(values[..., None])
     optimiser = Adam(table)
     for step in range(steps):
         done = step / steps
@@ -91,10 +91,8 @@ def align(
             gradient += goals.hold * (z - goals.places)
         if goals.places is not None and goals.tether is not None:
             gradient += goals.tether.gradient(z - goals.places)
-        pulled = embedding_bag(
-            pairs.row, gradient[own], pairs.starts, mode="sum", per_sample_weights=grouped
-        )
-        optimiser.step(team.sum(pulled)[0], step_size * (1 - done))
+        (pulled,) = team.sum(pairs.sums(gradient[own], grouped)[:, 0])
+        optimiser.step(pulled, step_size * (1 - done))
 
 
 def _losses(z: Tensor, goals: Goals) -> dict[str, Tensor]:
