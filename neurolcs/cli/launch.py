@@ -25,7 +25,7 @@ def joining(device: str) -> Iterator[tuple["Team", str]]:
     import torch
 
     from neurolcs.neural.devices.distributed import ALONE, Team
-    from neurolcs.resources import resolve_device
+    from neurolcs.resources import training_device
 
     if not is_launched():
         yield ALONE, device
@@ -35,7 +35,7 @@ def joining(device: str) -> Iterator[tuple["Team", str]]:
     on_cuda = device == "cuda" or (device == "auto" and torch.cuda.is_available())
     device = f"cuda:{os.environ['LOCAL_RANK']}" if on_cuda else "cpu"
     if on_cuda:
-        torch.cuda.set_device(resolve_device(device))
+        torch.cuda.set_device(training_device(device))
     torch.distributed.init_process_group("nccl" if on_cuda else "gloo")
     try:
         with _silent_unless((team := Team.world()).is_first):

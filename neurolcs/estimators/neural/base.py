@@ -264,7 +264,7 @@ class NeuralModel(TableModel, Generic[S]):
             learner_settings(parameters, self._system_class(self._chosen_algorithm()))
         if (team := self._team()).is_alone:
             return self._unstream(X, y, afresh=afresh)
-        team.guarded(lambda: resolve_device(self.device))
+        team.guarded(lambda: training_device(self.device))
         require_same_parameters(self.settings(), team)
         X, y = team.guarded(lambda: self._unstream(X, y, afresh=afresh))
         return pool(X, y, team, learns_labels=parameters["supervised"], whole=whole)
@@ -330,5 +330,6 @@ class NeuralModel(TableModel, Generic[S]):
         is_large = (
             system.suits_gpu and sum(map(torch.numel, tensors.values())) >= sizing.GPU_WEIGHTS
         )
-        draws = Draws(state["seed"], training_device(self.device, is_large=is_large))
+        device = training_device(self.device, is_large=is_large or settings.distributed)
+        draws = Draws(state["seed"], device)
         self._system = system.restore(state["core"], tensors, settings, draws)

@@ -35,7 +35,7 @@ class Portion:
 
 
 class Part(NamedTuple):
-    index: Tensor  #: the rows that this rank brings to a step
+    places: Tensor  #: of the rows that this rank brings to a step
     portion: Portion
 
 

@@ -227,7 +227,7 @@ class Schedule:
         longest = max(n_rows, context.horizon)
         context.memory.copy_((context.now.float() / 3).clamp(context.horizon, longest))
 
-        index = torch.cat([self.order[:0], *(part.index for part in parts)])
+        index = torch.cat([self.order[:0], *(part.places for part in parts)])
         error, unmatched = context.held_out_error * 0, [index[:0].bool()]
         n_learnt = sum(part.portion.n_rows for part in parts)
         for own, portion in parts:
