@@ -207,6 +207,7 @@ def walks():
     room, goes = rng.integers(3, size=1000), rng.random(1000) < 0.5
     x, lamp = rng.normal(size=1000), rng.random(1000) < 0.5
     day = pd.Timestamp("2021-01-01", tz="UTC") + pd.to_timedelta(rng.integers(999, size=1000), "D")
+    day = day.as_unit("us")  # as pandas 3 has it already
     before = pd.DataFrame({"x": x, "room": rooms[room], "day": day, "lamp": lamp})
     after = before.assign(
         x=x + goes, room=rooms[(room + goes) % 3], day=day + pd.Timedelta(days=1), lamp=~lamp

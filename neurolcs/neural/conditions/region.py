@@ -94,7 +94,7 @@ class Region(Condition):
 
     def learn(self, rules: AnyRules, lesson: Lesson) -> None:
         rows = lesson.pairs, lesson.seen, lesson.learners.code, lesson.weight
-        subspaces.descend(self.planes, rules.experience, *rows)
+        subspaces.descend(self.planes, rules.experience, *rows, lesson.portion)
 
     def vary(
         self, rules: AnyRules, x: Tensor, pool: Tensor, n_rules: int, context: Context
