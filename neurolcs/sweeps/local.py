@@ -29,7 +29,7 @@ class LocalWorkers(Executor):
     """
 
     def __init__(self, n_workers: int, scratch: str) -> None:
-        threads = str(max(1, loky.cpu_count() // n_workers))
+        threads = os.environ.get("OMP_NUM_THREADS", str(max(1, loky.cpu_count() // n_workers)))
         self._environment = {name: os.environ.get(name, threads) for name in _THREAD_COUNTS}
         self._scratch = scratch
         self._threads = ThreadPoolExecutor(n_workers)
