@@ -1,5 +1,6 @@
 """A fitted model as a `torch.nn.Module`, which runs the estimator's own code on its own tensors."""
 
+import math
 from typing import Any
 
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor, nn
 from neurolcs.neural.devices.placing import Slot, filled, outline
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.devices.tracing import is_traced
+from neurolcs.neural.inputs.images import ImageShape
 
 
 class Layer(nn.Module):
@@ -16,12 +18,19 @@ class Layer(nn.Module):
     Its parameters are copies, so training them leaves the estimator as it was.
     """
 
-    def __init__(self, function: Any, method: str, n_features: int, device: torch.device) -> None:
+    def __init__(
+        self,
+        function: Any,
+        method: str,
+        device: torch.device,
+        n_features: int,
+        shape: ImageShape | None = None,
+    ) -> None:
         """`function.method(values, dtype)` is run. `function` is a tree of dataclasses."""
         super().__init__()
         tensors: dict[Slot, Tensor] = {}
         self._outline, self._method = outline(function, tensors), method
-        self.n_features = n_features
+        self.n_features, self.shape = n_features, shape
         for slot, tensor in tensors.items():
             self.register_buffer(slot.name, tensor.detach().to(device, copy=True).contiguous())
         #: It has the type that rows are scaled in, which `float()` lowers.
@@ -31,11 +40,11 @@ class Layer(nn.Module):
             setattr(self, name, nn.Parameter(getattr(self, name)))
 
     def forward(self, rows: Tensor) -> Tensor:
+        self._check(rows)
         rows = rows.to_dense() if rows.layout != torch.strided else rows
-        if rows.ndim < 2 or rows.flatten(1).shape[1] != self.n_features:
-            raise ValueError(
-                f"each row must hold {self.n_features:,} values; got shape {tuple(rows.shape)}"
-            )
+        if is_traced() and torch.is_autocast_enabled(rows.device.type):
+            with torch.autocast(rows.device.type, enabled=False):
+                return self._run(rows)
         if is_traced():
             return self._run(rows)
         with plain_torch(inference=torch.is_inference_mode_enabled()):
@@ -45,6 +54,22 @@ class Layer(nn.Module):
 
     def extra_repr(self) -> str:
         return f"n_features={self.n_features}"
+
+    def _check(self, rows: Tensor) -> None:
+        if not isinstance(rows, Tensor):
+            raise ValueError(
+                f"rows must be a tensor, as to_tensor gives; got {type(rows).__name__}"
+            )
+        if rows.ndim < 2 or math.prod(sides := tuple(rows.shape[1:])) != self.n_features:
+            raise ValueError(
+                f"each row must hold {self.n_features:,} values; got shape {tuple(rows.shape)}"
+            )
+        if len(sides) > 1 and self.shape not in (None, ImageShape.parse(sides)):
+            raise ValueError(f"the rows have shape {sides}, but the fit's were {self.shape}")
+        if self.precision.dtype not in (torch.float32, torch.float64):
+            raise ValueError(
+                "distances are differences of squares, which half precision would ruin"
+            )
 
     @torch.enable_grad()
     def _weights_in_use(self, names: list[str]) -> list[str]:

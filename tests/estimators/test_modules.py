@@ -126,3 +126,39 @@ def test_it_holds_no_training_rows(fitted):
 def test_rows_of_another_width_are_refused(fitted):
     with pytest.raises(ValueError, match=r"each row must hold 9 values; got shape \(2, 10\)"):
         fitted("frame")[0].to_module()(torch.zeros(2, 10))
+
+
+def test_other_mistakes_are_named(fitted):
+    layer = fitted("images")[0].to_module()
+    with pytest.raises(ValueError, match=r"shape \(4, 16\), but the fit's were"):
+        layer(torch.zeros(2, 4, 16))
+    with pytest.raises(ValueError, match="must be a tensor"):
+        layer(X[:2])
+    with pytest.raises(ValueError, match="half precision"):
+        layer.half()(torch.zeros(2, 8, 8))
+
+
+def test_a_double_module_takes_single_rows_with_gaps(fitted):
+    model, rows, answers = fitted("frame")
+    np.testing.assert_allclose(
+        model.to_module().double()(rows.float()).detach(), answers, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("name", ["sparse", "sparse classifier"])
+def test_an_empty_row_has_a_modest_gradient(name, fitted):
+    row = torch.zeros(1, WORDS.shape[1], requires_grad=True)
+    fitted(name)[0].to_module()(row).square().sum().backward()
+    assert row.grad.abs().max() < 1e6
+
+
+def test_tracing_under_autocast_keeps_full_precision(fitted):
+    model, rows, answers = fitted("neighbours")
+    with torch.autocast("cpu"):
+        program = torch.export.export(model.to_module(gaps=False), (rows.float(),))
+        np.testing.assert_allclose(program.module()(rows.float()).detach(), answers, atol=1e-3)
+
+
+def test_a_reversed_view_of_one_row_is_read(fitted):
+    model, _, answers = fitted("neighbours")
+    np.testing.assert_allclose(model.transform(X[::-1][:1]), answers[-1:], atol=1e-9)

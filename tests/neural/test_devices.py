@@ -1,5 +1,6 @@
 """What only a GPU would run, checked against what the CPU does; and the choice of a device."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -86,3 +87,14 @@ def test_the_gpu_check_fails_when_a_devices_answers_are_off(capsys):
         with patch.object(Layer, "forward", bent):
             assert not gpu_check.agreement("cpu", ["mixed table"])
     assert "FAILED mixed table: the same answers from its module" in capsys.readouterr().out
+
+
+def test_a_rule_that_no_list_holds_still_answers_for_its_rows():
+    X = curved_classes(4000, 20)[0]
+    model = YCSAE(2, n_rules=400, max_steps=12_000, random_state=0, device="cpu").fit(X)
+    system, rare = model._system, np.full((300, 20), 3, np.float32)
+    system.rules.condition.centre[-1] = model.scaling_.apply(torch.tensor(rare[:1]).double())[0]
+    lists = system.shortlists
+    system.shortlists = replace(lists, rules=lists.rules.clamp_max(398))
+    for rows in (rare, rare[:1]):
+        assert (model.encode(rows)[0] == 399).all()

@@ -250,7 +250,9 @@ class YCSAE(TransformerMixin, NeuralModel[Reducer]):
         check_choice("output", self.output, ("embedding", "niches"))
         transform = replace(self._embedder.transform(recalls=False), gaps=gaps)
         method = "dense_niches" if self.output == "niches" else "points"
-        return Layer(transform, method, len(self._header.features), self._system.draws.device)
+        return Layer(
+            transform, method, transform.device, len(self._header.features), self.image_shape_
+        )
 
     def inverse_transform(self, X: Any) -> Any:
         """(n, I) rows from what `transform` gave: a DataFrame if they have categories or dates."""

@@ -169,8 +169,8 @@ class Network(Matcher):
         """`code` with zeros for the hidden nodes that `rule` does not use."""
         return code if self.in_use is None else code * self.in_use.T[rule]
 
-    def _barred(self, x: Tensor) -> Tensor | None:
-        """(B, N): 1 for the rules that may not answer for a row."""
+    def _barred(self, x: Tensor, merit: Tensor, locality: float) -> Tensor | None:
+        """(B, N) bool: the rules that may not answer for a row."""
         return None
 
     def _merits(self, projected: Tensor, locality: float) -> Tensor:
@@ -188,10 +188,10 @@ class Network(Matcher):
 
     def _rank(self, x: Tensor, k: int, locality: float, general: bool) -> Niches:
         merit, hidden = self._merits(projected := self.project(x), locality), projected[:, :-1]
-        if (barred := self._barred(x)) is not None:
-            merit.sub_(barred, alpha=_BARRED)
         if not general:
             merit[:, GENERAL].fill_(-_BARRED / 4)
+        if (barred := self._barred(x, merit.detach(), locality)) is not None:
+            merit.masked_fill_(barred, -_BARRED)
         closed = (self.region.width == 0)[None].to(x.dtype)
         if not self.is_open:
             closed = self.radius(hidden).floor_().clamp_max_(1.0)
@@ -216,7 +216,7 @@ class Network(Matcher):
         axes = axes.mul_(observed[:, None, None])
         offset = (x[:, None] - embedding(rule, region.centre)).mul_(observed[:, None])
         noise = self.rules.error[rule, None].to(x.dtype) / self.n_inputs
-        ridge = (2 * noise / (region.spread[rule] + TINY)).clamp(1e-4, 1e4)
+        ridge = (2 * noise / (region.spread[rule].to(x.dtype) + TINY)).clamp(1e-4, 1e4)
         pull = (offset[..., None, :] @ axes.mT)[..., 0, :]
         code = solve_positive(axes @ axes.mT + torch.diag_embed(ridge), pull)
         misfit = (offset.square().sum(-1) - (code * pull).sum(-1)).clamp_min(1e-9)

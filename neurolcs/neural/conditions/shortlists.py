@@ -1,6 +1,7 @@
 """Matching a row against only the rules that serve its part of the data.
 
-A large population's rows fall into a few districts, and most rules never answer in a given one.
+A large population's rows fall into a few districts, and most rules never answer in a given one. A
+row that its district's rules serve badly may be of a rare kind, and is matched against them all.
 """
 
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _SAMPLE_ROWS, _JUDGED_ROWS = 8192, 1024
 _BEST = 9  # rules of a row, which are as many as any use ranks
 _PARTS = (12, 8, 6, 4, 3)  # a list holds one in so many rules: the shortest that is good enough
 _MOST_LOST = 0.003  # of the cost of a row's best rules, on rows that the lists were not made from
+_SERVED = 0.95  # of the usual rows, whose cost is within the limit: lower is surer, and slower
 _FEWEST_ROWS = 256  # in a batch that is worth sorting
 
 
@@ -29,6 +31,8 @@ _FEWEST_ROWS = 256  # in a batch that is worth sorting
 class Shortlists:
     centres: Tensor = saved_as("centres")  #: (G, E) of the districts
     rules: Tensor = saved_as("rules")  #: (G, C) int64, rising, so the general rule is first
+    #: (2,) the cost beyond which a row is served badly, as a line in the locality
+    limit: Tensor = saved_as("limit")
 
     @classmethod
     def find(cls, network: Network, x: Tensor) -> "Shortlists | None":
@@ -47,10 +51,12 @@ class Shortlists:
         distance = torch.cdist(centres, network.region.centre)
         standing = (distance == distance.amin(0)) + 0.01 / (1 + distance)
         standing[:, GENERAL] = torch.inf
+        least, usual = (each[:, 0].quantile(_SERVED) for each in (best.error, best.cost))
+        limit = torch.stack([least, (usual - least) / LOCALITY_IN_CODES])
 
         def listing(rows: slice, length: int) -> "Shortlists":
             counts = Pairs(places[rows], standing.numel()).total(votes[rows]).view_as(standing)
-            return cls(centres, (standing + counts).topk(length).indices.sort().values)
+            return cls(centres, (standing + counts).topk(length).indices.sort().values, limit)
 
         for part in _PARTS:
             trial = listing(slice(_JUDGED_ROWS, None), n_rules // part)
@@ -62,7 +68,7 @@ class Shortlists:
 
     def lifted(self, basis: Basis) -> "Shortlists":
         """The same, for rules with `basis` multiplied out."""
-        return Shortlists(basis.lift(self.centres), self.rules)
+        return Shortlists(basis.lift(self.centres), self.rules, self.limit)
 
 
 class Shortlisted(Network):
@@ -92,16 +98,32 @@ class Shortlisted(Network):
         if not self.basis.is_none:  # every rule also misses what lies outside it
             beyond = (squared_lengths(x) - squared_lengths(seen)).clamp_min(0)[:, None]
             found.error, found.cost = found.error + beyond, found.cost + beyond
+        if len(rare := (found.cost[:, 0] > self._limit(locality)).nonzero()[:, 0]):
+            for name, part in vars(self._whole.rank(x[rare], k, locality, general=general)).items():
+                setattr(found, name, getattr(found, name).index_copy(0, rare, part))
         return found
 
-    def _barred(self, x: Tensor) -> Tensor:
-        return self._unlisted[_nearest(self.basis.project(x), self._centres)]
+    def complete(self, x: Tensor) -> Tensor:
+        """A row with gaps has no sure district."""
+        return self._whole.complete(x)
+
+    def _barred(self, x: Tensor, merit: Tensor, locality: float) -> Tensor:
+        unlisted = self._unlisted[_nearest(self.basis.project(x), self._centres)]
+        cost = squared_lengths(x) - 2 * merit.masked_fill(unlisted, -torch.inf).amax(1)
+        return unlisted & (cost <= self._limit(locality))[:, None]
+
+    def _limit(self, locality: float) -> Tensor:
+        return self.lists.limit[0] + locality * self.lists.limit[1]
+
+    @cached_property
+    def _whole(self) -> Network:
+        return Network(self.rules, self.layers.dtype, self.charge is not None)
 
     @cached_property
     def _unlisted(self) -> Tensor:
-        """(G, N): 1 for a rule that is not on a district's list."""
+        """(G, N) bool: True for a rule that is not on a district's list."""
         ones = self._centres.new_ones(len(self._centres), self.n_rules)
-        return ones.scatter(1, self.lists.rules, 0.0)
+        return ones.scatter(1, self.lists.rules, 0.0) > 0
 
     @cached_property
     def _districts(self) -> list[Network]:

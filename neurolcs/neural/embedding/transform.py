@@ -10,7 +10,7 @@ from neurolcs.neural.embedding.detectors import Detectors
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.embedding.wide_layout import WideLayout
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.sparse import Values
+from neurolcs.neural.inputs.sparse import SHORTEST, Values
 from neurolcs.neural.protocols import Encoder
 from neurolcs.neural.supervised.label_layout import LabelLayout
 
@@ -82,7 +82,7 @@ class Transform:
         if self.scaling.mode != "sparse":
             return x
         length = (x.square().sum(1, keepdim=True) + 1).log() / 2
-        return torch.cat([_LENGTH * length, normalize(x)], 1)
+        return torch.cat([_LENGTH * length, normalize(x, eps=SHORTEST)], 1)
 
     def inputs(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, D) on the device: what the autoencoders see, with no gaps."""

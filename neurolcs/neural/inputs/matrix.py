@@ -127,7 +127,7 @@ class Matrix:
         most = min(LARGEST, float(np.finfo(kind).max))
         for start in range(0, self.n_rows, size):
             part = self.data[start : start + size]
-            part = np.require(part.toarray() if issparse(part) else part, kind, ["C", "W", "E"])
+            part = np.array(part.toarray() if issparse(part) else part, kind, order="C")
             low, high = (block := torch.from_numpy(part).to(device)).aminmax()
             is_plain = (low >= -most) & (high <= most)  # and so without NaN
             if not is_plain and (not allow_missing or (block.abs() > most).any()):

@@ -13,6 +13,7 @@ from torch.nn.functional import embedding_bag, normalize
 #: A table counts as sparse from this many columns, if at most this share of its cells is not zero.
 #: A narrower or fuller one costs little as it is, and its rules can then see every column.
 FEWEST_COLUMNS, MOST_FILLED = 256, 0.1
+SHORTEST = 0.01  #: a scaled row that is shorter counts as empty, so that its gradient stays modest
 
 
 class SparseRows:
@@ -89,8 +90,8 @@ def as_csr(rows: Any) -> sparse.csr_array:
 def normalised(x: Values) -> Values:
     """Each row with a length of 1, unless it is empty."""
     if isinstance(x, Tensor):
-        return normalize(x)
-    length = np.sqrt(x.row_sums(x.cells.data.astype(float) ** 2)).clip(min=1e-12)
+        return normalize(x, eps=SHORTEST)
+    length = np.sqrt(x.row_sums(x.cells.data.astype(float) ** 2)).clip(min=SHORTEST)
     return x.with_values((x.cells.data / length.repeat(np.diff(x.cells.indptr))).astype(np.float32))
 
 

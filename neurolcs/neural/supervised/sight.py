@@ -12,7 +12,7 @@ from neurolcs.neural.embedding.detectors import Detectors
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 from neurolcs.neural.inputs.projection import SparseScaling
-from neurolcs.neural.inputs.sparse import SparseRows, Values, normalised
+from neurolcs.neural.inputs.sparse import SHORTEST, SparseRows, Values, normalised
 from neurolcs.neural.inputs.survey import survey
 
 _FEWEST_SHARING = 3  # whole rows' worth of variance that an axis must hold
@@ -53,7 +53,7 @@ class Sight:
             assert isinstance(x, Tensor)
             return x
         table = self.scaling.table if isinstance(x, SparseRows) else self.scaling.table.to(x)
-        return torch.nn.functional.normalize(x @ table).to(device, dtype)
+        return torch.nn.functional.normalize(x @ table, eps=SHORTEST).to(device, dtype)
 
     def by_column(self, importance: Tensor, *, of_regions: bool = False) -> Tensor:
         """(I,): the `importance` of each input, given to the columns behind it."""
