@@ -209,9 +209,8 @@ def walks():
     day = pd.Timestamp("2021-01-01", tz="UTC") + pd.to_timedelta(rng.integers(999, size=1000), "D")
     day = day.as_unit("us")  # as pandas 3 has it already
     before = pd.DataFrame({"x": x, "room": rooms[room], "day": day, "lamp": lamp})
-    after = before.assign(
-        x=x + goes, room=rooms[(room + goes) % 3], day=day + pd.Timedelta(days=1), lamp=~lamp
-    )
+    later = (day + pd.Timedelta(days=1)).as_unit("us")
+    after = before.assign(x=x + goes, room=rooms[(room + goes) % 3], day=later, lamp=~lamp)
     return before, np.where(goes, "go", "stay"), after
 
 
