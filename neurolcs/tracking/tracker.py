@@ -52,6 +52,9 @@ class Tracker:
         kept = [record for record in read_metrics(log_dir) if record["step"] <= step]
         with replacing(path) as partial:
             partial.write_text("".join(json.dumps(record) + "\n" for record in kept))
+        # TensorBoard reads files in the order of their names, which begin with the second.
+        if any(path.parent.glob(f"events.out.tfevents.{int(now := time.time())}.*")):
+            time.sleep(1 - now % 1)
         return cls(path.parent, purge_step=step + 1)
 
     @property

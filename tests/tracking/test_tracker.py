@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -88,3 +90,10 @@ def test_settings_stay_text(tmp_path):
     tracker.flush()
     text = events(tmp_path).Tensors("settings/text_summary")[0].tensor_proto.string_val[0]
     assert "![x](y) &lt;b&gt;z" in markdown_to_safe_html(text)
+
+
+def test_a_resumed_logs_file_sorts_after_one_from_the_same_second(tmp_path):
+    earlier = tmp_path / f"events.out.tfevents.{int(time.time())}.zzz.1.0"
+    earlier.touch()
+    Tracker.resume(tmp_path, 0).scalars(1, {"error": 1.0})
+    assert sorted(tmp_path.glob("events.*"))[0] == earlier
