@@ -194,7 +194,7 @@ def main() -> None:
     options = media.start(
         __doc__,
         GROUPS,
-        parts={"nargs": "+", "choices": list(parts), "default": list(parts)},
+        parts,
         all_fashion={"action": "store_true", "help": "run only the niche code on fashion70k"},
     )
     for report in [report_fashion] if options.all_fashion else map(parts.get, options.parts):

@@ -25,12 +25,15 @@ Record = dict[str, Any]
 Groups = dict[str, Sequence[str]]
 
 
-def start(description: str, groups: Groups, **more: dict) -> argparse.Namespace:
-    """`protocol.start`, with an option that makes a run short."""
+def start(
+    description: str, groups: Groups, parts: Iterable[str], **more: dict
+) -> argparse.Namespace:
+    """`protocol.start`, with options that choose among the `parts`, and that cut the rows."""
     rows = {"type": int, "help": "keep only so many training rows, and as many test rows"}
+    choice = {"nargs": "+", "choices": list(parts), "default": list(parts)}
     sets = dict.fromkeys(name for names in groups.values() for name in names)
     warnings.simplefilter("ignore")
-    return protocol.start(description, sets=tuple(sets), rows=rows, **more)
+    return protocol.start(description, sets=tuple(sets), parts=choice, rows=rows, **more)
 
 
 def gaussian() -> tuple[np.ndarray, np.ndarray]:

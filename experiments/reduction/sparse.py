@@ -199,7 +199,7 @@ def main() -> None:
     options = media.start(
         __doc__,
         GROUPS,
-        parts={"nargs": "+", "choices": list(parts), "default": list(parts)},
+        parts,
         widths={"nargs": "+", "type": int, "default": [8, 32, 128]},
         large={"action": "store_true", "help": "run only the large matrix, under a cap (Linux)"},
         child={"nargs": 2, "help": argparse.SUPPRESS},

@@ -76,8 +76,7 @@ def report_maps(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parts = {"times": report_times, "maps": report_maps}
-    choice = {"nargs": "+", "choices": list(parts), "default": list(parts)}
-    options = media.start(__doc__, broad.GROUPS, parts=choice)
+    options = media.start(__doc__, broad.GROUPS, parts)
     for n_rows in (200, 4200):  # UMAP has other kernels for large tables
         umap(np.random.default_rng(0).random((n_rows, 10), np.float32), 2, 0)
     for part in options.parts:

@@ -76,7 +76,7 @@ def main() -> None:
     options = media.start(
         __doc__,
         GROUPS | broad.GROUPS,
-        parts={"nargs": "+", "choices": list(parts), "default": list(parts)},
+        parts,
         widths={"nargs": "+", "type": int, "default": [16, 32, 64, 128]},
     )
     for part in options.parts:

@@ -27,7 +27,7 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
+from neurolcs.neural.inputs.matrix import Matrix, gather
 from neurolcs.neural.inputs.projection import export_scaling, restore_scaling
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.inputs.sparse import Values
@@ -293,7 +293,7 @@ class NeuralModel(TableModel, Generic[S]):
     def _batches(self, matrix: Matrix) -> Iterator[Tensor]:
         """As `_inputs` of all the `_blocks`, but scaled on the device."""
         device, scaling = self._system.draws.device, self._scaling
-        scaling = scaling if isinstance(matrix, SparseMatrix) else placed(scaling, device)
+        scaling = placed(scaling, matrix.scaled_on(device))
         blocks = matrix.tensors_on(device, allow_missing=self._system.takes_gaps)
         return (scaling.inputs(block, device, matrix.dtype) for block in blocks)
 

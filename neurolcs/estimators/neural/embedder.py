@@ -22,7 +22,7 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.images import ImageShape
-from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
+from neurolcs.neural.inputs.matrix import Matrix, gather
 from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.inputs.sparse import Values
@@ -182,7 +182,7 @@ class Embedder:
     ) -> Iterator[T]:
         """`method` of each block of `matrix`."""
         transform, device = self.transform(), self.system.draws.device
-        transform = transform if isinstance(matrix, SparseMatrix) else placed(transform, device)
+        transform = placed(transform, matrix.scaled_on(device))
         if self.parts.detectors is not None and device.type == "cpu":
             blocks = matrix.tensors(_ROWS_AT_ONCE)
         else:

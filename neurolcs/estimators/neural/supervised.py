@@ -25,7 +25,7 @@ from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.images import ImageShape
-from neurolcs.neural.inputs.matrix import Floats, Matrix, SparseMatrix, gather
+from neurolcs.neural.inputs.matrix import Floats, Matrix, gather
 from neurolcs.neural.layer import Layer
 from neurolcs.neural.supervised.committee import Committee, Training
 from neurolcs.neural.supervised.examples import Labelled
@@ -257,7 +257,7 @@ class SupervisedModel(TableModel):
     def _predictions(self, X: Any) -> NDArray[Any]:
         """(n, outputs)."""
         matrix, stream, device = self._read(X), self._stream.without_rows(), self._main().device
-        stream = stream if isinstance(matrix, SparseMatrix) else placed(stream, device)
+        stream = placed(stream, matrix.scaled_on(device))
         blocks = (stream.predictions(block, matrix.dtype) for block in matrix.tensors_on(device))
         return gather((block.cpu().numpy() for block in blocks), matrix.n_rows)
 

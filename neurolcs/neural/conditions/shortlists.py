@@ -37,9 +37,10 @@ class Shortlists:
     @classmethod
     def find(cls, network: Network, x: Tensor) -> "Shortlists | None":
         """From a shuffled sample `x`, (B, I). None if no short list would do."""
-        n_rules, seen = network.n_rules, network.basis.project(x := x[:_SAMPLE_ROWS])
+        n_rules, x = network.n_rules, x[:_SAMPLE_ROWS]
         if n_rules < _FEWEST_RULES or len(x) < 2 * _JUDGED_ROWS or not network.is_open:
             return None
+        seen = network.basis.project(x)
         centres = seen[:_DISTRICTS]
         for _ in range(_ROUNDS):
             pairs, ones = Pairs(_nearest(seen, centres)[:, None], _DISTRICTS), 1 + 0 * seen[:, :1]

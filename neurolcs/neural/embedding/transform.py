@@ -66,8 +66,7 @@ class Transform:
 
     @property
     def n_niche_columns(self) -> int:
-        if self.detectors is not None:
-            return self.detectors.n_columns
+        """Of a table's niche code."""
         return len(self.encoder.code_units()) * (self.n_components + 1)
 
     def features(self, values: Values, dtype: torch.dtype) -> Tensor:

@@ -135,6 +135,10 @@ class Matrix:
                     pass
             yield block
 
+    def scaled_on(self, device: torch.device) -> torch.device:
+        """Where `tensors_on(device)` leaves its blocks, and so where their scaling must be."""
+        return device
+
     @property
     def dtype(self) -> torch.dtype:
         """What its rows are answered in."""
@@ -158,8 +162,11 @@ class SparseMatrix(Matrix):
         return sparse.stacked([block.cells for block in self.tensors()] or [self.values([]).cells])
 
     def tensors_on(self, device: torch.device, *, allow_missing: bool = True) -> Iterator[Any]:
-        """They are projected on the CPU, which leaves little to send."""
         return self.tensors()
+
+    def scaled_on(self, device: torch.device) -> torch.device:
+        """Its rows are projected on the CPU, which leaves little to send."""
+        return torch.device("cpu")
 
     def commonest_columns(self) -> NDArray[np.intp]:
         counts = sum(block.column_sums() for block in self.tensors())
