@@ -1,23 +1,27 @@
 """Observations of a discrete Gymnasium space as rows of bits, and back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
+from neurolcs.envs.parts import Parts, innermost_spaces
+
 Bits = NDArray[np.int8]
 
 
 @dataclass(frozen=True)
 class Encoding:
-    """MultiBinary is kept, Discrete is written in binary, and MultiDiscrete as one-hot fields."""
+    """MultiBinary is kept, Discrete is written in binary, and the others as one-hot fields."""
 
     kind: str  #: "bits", "binary" or "one-hot"
     shape: tuple[int, ...]  #: of one observation
     sizes: tuple[int, ...] = ()  #: the number of values in each field
     starts: tuple[int, ...] = ()  #: each field's lowest value
+    parts: Parts | None = None  #: of a Tuple or Dict, whose observations become rows of numbers
 
     @classmethod
     def of(cls, space: spaces.Space[Any]) -> Self:
@@ -25,29 +29,40 @@ class Encoding:
             return cls("bits", tuple(map(int, space.shape)))
         if isinstance(space, spaces.Discrete):
             return cls("binary", (), (int(space.n),), (int(space.start),))
-        if isinstance(space, spaces.MultiDiscrete):
-            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
-            return cls("one-hot", space.shape, tuple(sizes), tuple(starts))
-        reason = "is continuous" if isinstance(space, spaces.Box) else "is not supported"
-        raise ValueError(
-            f"the observation space {type(space).__name__} {reason}: wrap the environment so "
-            "that its observations are Discrete, MultiDiscrete or MultiBinary"
-        )
+        fields = [field for part in innermost_spaces(space) for field in _fields(part)]
+        sizes, starts = (tuple(field[index] for field in fields) for index in (0, 1))
+        if isinstance(space, spaces.Tuple | spaces.Dict):
+            return cls("one-hot", (len(sizes),), sizes, starts, Parts.of(space))
+        return cls("one-hot", space.shape or (), sizes, starts)
 
     def export(self) -> dict[str, Any]:
-        return {"kind": self.kind, "shape": self.shape, "sizes": self.sizes, "starts": self.starts}
+        state = {"kind": self.kind, "shape": self.shape, "sizes": self.sizes, "starts": self.starts}
+        return state | {"parts": self.parts and self.parts.export()}
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            state["kind"], tuple(state["shape"]), tuple(state["sizes"]), tuple(state["starts"])
-        )
+        shape, sizes, starts = (tuple(state[name]) for name in ("shape", "sizes", "starts"))
+        parts = state["parts"] and Parts.restore(state["parts"])
+        return cls(state["kind"], shape, sizes, starts, parts)
 
-    @property
+    @cached_property
     def n_bits(self) -> int:
         if self.kind == "binary":
             return max(1, (self.sizes[0] - 1).bit_length())
         return sum(self.sizes) if self.kind == "one-hot" else int(np.prod(self.shape))
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The number of bits in each field. A Discrete is one field, and so is a bit."""
+        if self.kind == "one-hot":
+            return self.sizes
+        return (self.n_bits,) if self.kind == "binary" else (1,) * self.n_bits
+
+    def numbers(self, observations: Any, name: str = "observations") -> NDArray[Any]:
+        """Observations as they are given, as an array of whole numbers."""
+        return whole_numbers(
+            observations if self.parts is None else self.parts.numbers(observations, name), name
+        )
 
     def is_native(self, observations: NDArray[Any]) -> bool:
         """Whether a batch has the space's own form, and not that of (n, bits)."""
@@ -68,7 +83,7 @@ class Encoding:
         if self.kind == "binary":
             return (values >> np.arange(self.n_bits)[::-1] & 1).astype(np.int8)
         bits = np.zeros((len(values), self.n_bits), np.int8)
-        np.put_along_axis(bits, values + np.cumsum([0, *self.sizes[:-1]]), 1, axis=1)
+        bits[np.arange(len(values))[:, None], values + np.cumsum([0, *self.sizes[:-1]])] = 1
         return bits
 
     def decode(self, bits: Bits) -> NDArray[Any]:
@@ -94,6 +109,21 @@ class Encoding:
                 f"{name} must be bits, 0 or 1; row {row}, column {column} has {bits[row, column]}"
             )
         return bits.astype(np.int8, copy=False)
+
+
+def _fields(space: spaces.Space[Any]) -> list[tuple[int, int]]:
+    """The number of values and the lowest value of each of a space's entries."""
+    if isinstance(space, spaces.Discrete):
+        return [(int(space.n), int(space.start))]
+    if isinstance(space, spaces.MultiDiscrete):
+        return list(zip(space.nvec.ravel().tolist(), space.start.ravel().tolist(), strict=True))
+    if isinstance(space, spaces.MultiBinary):
+        return [(2, 0)] * int(np.prod(space.shape))
+    reason = "is continuous" if isinstance(space, spaces.Box) else "is not supported"
+    raise ValueError(
+        f"the observation space {type(space).__name__} {reason}: wrap the environment so that its "
+        "observations are Discrete, MultiDiscrete, MultiBinary, or a Tuple or Dict of those"
+    )
 
 
 def whole_numbers(values: ArrayLike, name: str) -> NDArray[Any]:

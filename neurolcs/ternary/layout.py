@@ -37,7 +37,7 @@ ANTICIPATION_COVERS = (None, "unchanged", "anywhere", "changes")
 NO_COVER, UNCHANGED, ANYWHERE, CHANGES = range(4)
 
 
-def _record(integers: str, floats: str = "", small: str = "") -> np.dtype[np.void]:
+def record(integers: str, floats: str = "", small: str = "") -> np.dtype[np.void]:
     groups = {"<i4": small, "<i8": integers, "<f8": floats}
     fields = [(name, kind) for kind, names in groups.items() for name in names.split()]
     return np.dtype(fields, align=True)
@@ -46,33 +46,33 @@ def _record(integers: str, floats: str = "", small: str = "") -> np.dtype[np.voi
 #: One rule's numbers, in one cache line. `hits` and `misses` count the remembered niches that it
 #: gets right and wrong; without `verify`, `misses` counts its mistakes. `uncovered` marks a random
 #: rule that awaits anticipation cover.
-RULE = _record(
+RULE = record(
     "experience last_ga misses", "fitness error niche_size", "action numerosity hits uncovered"
 )
 
 #: A niche is an (observation, action) pair. `sound_rules` counts its rules that have no misses,
 #: and `streak` the latest visits that all ended in outcome `latest`.
-NICHE = _record("action sound_rules latest streak")
+NICHE = record("action sound_rules latest streak")
 
 #: What changes as the learner runs: rows in use, their total numerosity, real steps, updates
 #: (real and replayed), niches ever stored, and sums over the real steps before the next log.
-COUNTERS = _record(
+COUNTERS = record(
     "size copies steps clock niches_seen tallied",
     "right_share fittest_right actions_matched",
 )
 
 #: `Settings`, as numbers, and the problem's size.
-CONSTANTS = _record(
+CONSTANTS = record(
     "n_bits n_actions action_bits accuracy_based growing max_rules memory_size evolve niche_ga "
     "ga_threshold fitness_exponent mutation reproduction_cost anticipation_cover "
-    "cover_action_sets verify replay subsumption",
+    "cover_action_sets verify replay subsumption of_rewards",
     "learning_rate ga_rate crossover_rate mutation_rate wildcard_rate "
     "selection_scale deletion_scale",
 )
 
 #: Those two, and what need not be saved. Steps are tallied from step `tally_from`.
 RUN = np.dtype(
-    CONSTANTS.descr + COUNTERS.descr + _record("n_queued n_uncovered tally_from").descr, align=True
+    CONSTANTS.descr + COUNTERS.descr + record("n_queued n_uncovered tally_from").descr, align=True
 )
 
 

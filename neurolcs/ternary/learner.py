@@ -10,7 +10,7 @@ from torch import Tensor
 
 from neurolcs.resources import require_memory
 from neurolcs.ternary import layout, saved_names
-from neurolcs.ternary.layout import N_OUTCOMES, NICHE, RULE, Memory, Rules, Words
+from neurolcs.ternary.layout import N_OUTCOMES, NICHE, RULE, Memory, Record, Rules, Words
 from neurolcs.ternary.packing import pack
 from neurolcs.ternary.rulebase import Rulebase
 from neurolcs.ternary.settings import MAX_AUTO_RULES, STRUCTURAL, Settings
@@ -88,7 +88,8 @@ class Learner:
             "anticipation_cover": layout.ANTICIPATION_COVERS.index(settings.anticipation_cover),
         }
         if settings.mutation_rate == "auto":
-            values["mutation_rate"] = _REDRAWS_PER_CHILD / (2 * self.n_bits + action_bits)
+            n_genes = (2 - settings.of_rewards) * self.n_bits + action_bits
+            values["mutation_rate"] = min(_REDRAWS_PER_CHILD / n_genes, 1.0)
         unit = 2.0**62 / values["max_rules"]  # over the greatest weight, no wheel can overflow
         greatest_niche = max(values["max_rules"], layout.FIRST_ESTIMATE)
         values["selection_scale"] = unit / (1 if settings.accuracy_based else layout.PAYOFF)
@@ -141,6 +142,11 @@ class Learner:
     def propose(self, observation: Words, draw: float) -> int:
         """One of the actions in [M], picked by a uniform `draw`."""
         return int(self._kernels().propose(self.rules, self.run, observation, draw))
+
+    def indexed(self) -> tuple[Rules, Record]:
+        """The rules, ready for a kernel to match, and the learner's constants and counters."""
+        self._kernels()
+        return self.rules, self.run
 
     def remembered(self) -> tuple[Words, Words, Words]:
         """Each remembered observation (m, W), its action (m,) and its likeliest outcome (m, W)."""

@@ -25,6 +25,7 @@ SETTINGS = {
     "memory_size": "memory_size",
     "reproduction_cost": "reproduction_cost",
     "fitness_exponent": "fitness_exponent",
+    "of_rewards": "of_rewards",
 }
 
 #: The fields of `layout.COUNTERS`.

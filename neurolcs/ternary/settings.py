@@ -11,7 +11,7 @@ MAX_AUTO_RULES = 100_000
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimators' parameters of the same names, which document them."""
+    """The estimators' parameters of the same names, which document them, and `of_rewards`."""
 
     accuracy_based: bool
     n_rules: int | str
@@ -32,6 +32,8 @@ class Settings:
     memory_size: int
     reproduction_cost: str | None = None
     fitness_exponent: int = 1
+    #: whether the rules anticipate a payoff, which has no #, in place of the next observation
+    of_rewards: bool = False
 
 
 #: These shape the learnt state, so they can't change between calls of `partial_fit`.
@@ -42,6 +44,7 @@ _PUBLISHED = {
     "verify": False,
     "replay": 0,
     "subsumption": False,
+    "learn_rewards": False,
     "exploration": "paper",
     "crossover_rate": 0.5,
     "mutation": "fixed",

@@ -8,18 +8,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurolcs.envs.encoding import Encoding, whole_numbers
-from neurolcs.estimators.checks import check_each
-from neurolcs.ternary.layout import ANTICIPATION_COVERS, COSTS, MUTATIONS, Words
+from neurolcs.envs.walk import MAX_REWARD
+from neurolcs.estimators.checks import check_each, check_number
+from neurolcs.ternary.layout import ANTICIPATION_COVERS, COSTS, MUTATIONS, Floats, Words
 from neurolcs.ternary.packing import pack
 from neurolcs.ternary.settings import MAX_ACTIONS, MAX_BITS, MAX_RULES, Settings
 
 _MAX_COUNT = 10**9
+_MAX_DISCOUNT = 0.9999  # values take 1 / (1 - discount) sweeps to settle
 _CHOICES = {
     "ga": ("global", "niche"),
     "mutation": MUTATIONS,
     "anticipation_cover": ANTICIPATION_COVERS,
     "reproduction_cost": COSTS,
-    "exploration": ("walk", "paper"),
+    "exploration": ("walk", "directed", "paper"),
 }
 _NUMBERS: dict[str, dict[str, Any]] = {
     "n_rules": {"low": 2, "high": MAX_RULES, "integer": True, "also": ["auto"]},
@@ -34,13 +36,46 @@ _NUMBERS: dict[str, dict[str, Any]] = {
     "crossover_rate": {"low": 0, "high": 1},
     "wildcard_rate": {"low": 0, "high": 1},
 }
-_FLAGS = ("evolve", "cover_action_sets", "verify", "subsumption")
+_FLAGS = ("evolve", "cover_action_sets", "verify", "subsumption", "learn_rewards")
 
 
 def checked_settings(parameters: dict[str, Any], accuracy_based: bool) -> Settings:
     check_each(parameters, _NUMBERS, _CHOICES, _FLAGS)
+    checked_discount(parameters["discount"])
+    if parameters["exploration"] == "directed" and not parameters["learn_rewards"]:
+        raise ValueError("exploration='directed' needs learn_rewards=True")
     names = parameters.keys() & {field.name for field in fields(Settings)}
     return Settings(accuracy_based=accuracy_based, **{name: parameters[name] for name in names})
+
+
+def checked_discount(discount: Any) -> float:
+    check_number("discount", discount, 0, _MAX_DISCOUNT)
+    return float(discount)
+
+
+def checked_payoffs(rewards: Any, terminated: Any, n_rows: int) -> tuple[Floats, Words]:
+    """(n,) logged rewards, and (n,) 1 where an episode ended."""
+    if rewards is None:
+        raise ValueError("terminated is only learnt together with rewards: pass both")
+    try:
+        amounts = np.array(rewards.tolist() if hasattr(rewards, "detach") else rewards, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError("rewards must be numbers") from None
+    ends = whole_numbers(np.zeros(n_rows) if terminated is None else terminated, "terminated")
+    for name, column in {"rewards": amounts, "terminated": ends}.items():
+        if column.shape != (n_rows,):
+            raise ValueError(
+                f"{name} must have shape ({n_rows},), one for each observation; got {column.shape}"
+            )
+    if (wild := ~(np.abs(amounts) <= MAX_REWARD)).any():
+        row = wild.argmax()
+        raise ValueError(
+            f"rewards must be numbers of size at most {MAX_REWARD:g}; row {row} has {amounts[row]}"
+        )
+    if (other := (ends < 0) | (ends > 1)).any():
+        row = other.argmax()
+        raise ValueError(f"terminated must be True or False; row {row} has {ends[row]}")
+    return amounts, ends.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -105,11 +140,19 @@ class Spaces:
             raise ValueError("this environment's spaces are not those that the model has learnt")
 
     def packed(self, observations: ArrayLike, name: str = "observations") -> Words:
-        return pack(self.encoding.encode(whole_numbers(observations, name), name))
+        return pack(self.encoding.encode(self.encoding.numbers(observations, name), name))
+
+    def one_or_several(self, observations: Any) -> tuple[Words, bool]:
+        """Packed observations (n, W), and whether one was given alone."""
+        given, shape = self.encoding.numbers(observations), self.encoding.shape
+        if given.shape == (0,):
+            given = given.reshape(0, *shape)
+        is_one = given.shape == shape or (shape != () and given.shape == (self.encoding.n_bits,))
+        return pack(self.encoding.encode(given[None] if is_one else given)), is_one
 
     def single(self, observation: ArrayLike, name: str) -> Words:
         """One observation, packed: (W,)."""
-        given = whole_numbers(observation, name)
+        given = self.encoding.numbers(observation, name)
         if given.shape not in (self.encoding.shape, (self.encoding.n_bits,)):
             raise ValueError(
                 f"{name} must be one observation, of shape {self.encoding.shape}; got "

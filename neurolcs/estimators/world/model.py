@@ -8,7 +8,6 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import NotFittedError
 
-from neurolcs.envs.encoding import whole_numbers
 from neurolcs.envs.maze import Maze
 from neurolcs.envs.walk import Walk
 from neurolcs.estimators.base import Model
@@ -26,14 +25,17 @@ from neurolcs.ternary.tables import ambiguous_outcomes, rule_columns
 if TYPE_CHECKING:
     import pandas as pd
 
+    from neurolcs.ternary.acting.agent import Agent
+
 _SCORING_STEPS = 10_000
 
 
 class WorldModel(Model):
-    """The half of MCSL and YCSL that reads a learner."""
+    """The part of MCSL and YCSL that reads a learner."""
 
     _learner: Learner
     _spaces: Spaces
+    _agent: "Agent | None"  #: None until a reward is learnt
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_learner")
@@ -70,13 +72,14 @@ class WorldModel(Model):
         next_observations : in the form of `observations`; a tensor on `device` if that was one
         """
         predict, encoding = self._predictor(), self._spaces.encoding
-        given = whole_numbers(observations, "observations")
+        given = encoding.numbers(observations)
         words = self._spaces.packed(given)
         outcomes, matched = predict(words, self._spaces.action_numbers(actions, len(words)))
         bits = unpack(outcomes, encoding.n_bits)
-        results: Any = (encoding.decode(bits) if encoding.is_native(given) else bits, matched)
-        if isinstance(observations, torch.Tensor):
-            results = tuple(torch.from_numpy(r).to(resolve_device(self.device)) for r in results)
+        answer = encoding.decode(bits) if encoding.is_native(given) else bits
+        if encoding.parts is not None and encoding.is_native(given):
+            answer = encoding.parts.like(observations, answer)
+        results = self._like(observations, answer), self._like(observations, matched)
         return results if return_matched else results[0]
 
     def score(
@@ -98,7 +101,7 @@ class WorldModel(Model):
             return self._accuracy(*spaces.transitions(*env.transitions()))
         walk = Walk(seed=2**31)
         walk.enter(env)
-        before, taken, after = walk.take(_SCORING_STEPS)
+        before, taken, after, *_ = walk.take(_SCORING_STEPS)
         return self._accuracy(spaces.packed(before), taken, spaces.packed(after))
 
     def plan(
@@ -119,16 +122,10 @@ class WorldModel(Model):
 
     def describe_rules(self) -> "pd.DataFrame":
         """A row for each rule, written as condition:action:anticipation, with its estimates."""
-        import pandas as pd
-
-        table = pd.DataFrame(rule_columns(self._fitted()))
-        table["action"] += self._spaces.first_action
-        return table
+        return self._table(rule_columns(self._fitted()))
 
     def ambiguous_transitions(self) -> "pd.DataFrame":
         """A row for each outcome of every (observation, action) that has had more than one."""
-        import pandas as pd
-
         columns, encoding = ambiguous_outcomes(self._fitted()), self._spaces.encoding
         for name in ("observation", "next_observation"):
             if encoding.kind == "bits":
@@ -136,8 +133,7 @@ class WorldModel(Model):
             else:
                 values = encoding.decode(columns[name])
                 columns[name] = [tuple(v.ravel().tolist()) if v.ndim else int(v) for v in values]
-        columns["action"] += self._spaces.first_action
-        return pd.DataFrame(columns)
+        return self._table(columns)
 
     def compact(self) -> Self:
         """Keep few rules, in place, that predict the same for every remembered transition."""
@@ -154,12 +150,25 @@ class WorldModel(Model):
         genes, rows = compact_rules(learner.rulebase(), *niches)
         if len(rows) <= learner.run["size"]:  # a few rules that outvote each other may need more
             learner.replace_rules(genes, rows)
+            if self._agent is not None:
+                self._agent.forget_plan()
         return self
 
     def _fitted(self) -> Learner:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError(f"this {type(self).__name__} has learnt nothing: call fit first")
         return self._learner
+
+    def _like(self, observations: Any, answer: Any) -> Any:
+        """An array as a tensor on `device`, if the `observations` were one."""
+        if isinstance(observations, torch.Tensor):
+            return torch.from_numpy(answer).to(resolve_device(self.device))
+        return answer
+
+    def _table(self, columns: dict[str, Any]) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(columns | {"action": columns["action"] + self._spaces.first_action})
 
     def _predictor(self) -> Predictor:
         learner, device = self._fitted(), resolve_device(self.device)

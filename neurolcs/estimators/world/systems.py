@@ -1,4 +1,4 @@
-"""MCSL and YCSL: anticipatory classifier systems that learn a world model without reward."""
+"""MCSL and YCSL: anticipatory classifier systems that learn a world model, and act on it."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
@@ -29,6 +29,8 @@ class _System(TrainableWorldModel):
     replay: int = 20
     subsumption: bool = True
     memory_size: int = 100_000
+    learn_rewards: bool = True
+    discount: float = 0.99
     exploration: str = "walk"
     log_every: int | str = "auto"
     log_dir: LogDir = None
@@ -82,15 +84,21 @@ class MCSL(_System):
         Let a sound rule absorb those that are special cases of it.
     memory_size : int
         The most (observation, action) pairs to remember.
-    exploration : {"walk", "paper"}
-        How `fit` acts: at random, through whole episodes, or as in the paper, by an action from
-        [M] and, in a Maze, from a new random cell at every step.
+    learn_rewards : bool
+        Also learn rewards and where episodes end, which `act` needs. It changes nothing in the
+        rules that anticipate observations.
+    discount : float
+        What a reward is worth one step later, from 0 to 0.9999. `act` follows a change at once.
+    exploration : {"walk", "directed", "paper"}
+        How `fit` acts. "walk" is at random, through whole episodes. "directed" seeks what the
+        model doesn't know yet, and more and more takes the best actions. "paper" takes an action
+        from [M] and, in a Maze, a new random cell at every step, and learns no rewards.
     log_every : int or "auto"
         Steps between logs. "auto" is 50 logs a fit, or every 1,000 steps of `partial_fit`.
     log_dir : path, optional
         Where TensorBoard events and metrics.jsonl go.
     device : str or torch.device
-        Where `predict`, `score` and `plan` run.
+        Where `predict`, `score` and `plan` run. `act` runs on the CPU.
     random_state : int, NumPy generator or None
     """
 

@@ -4,7 +4,8 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,14 +15,18 @@ from neurolcs.envs.maze import Maze
 from neurolcs.envs.walk import Walk
 from neurolcs.estimators.base import Callback, Progress
 from neurolcs.estimators.checks import check_choice, check_number
-from neurolcs.estimators.world.checks import Spaces, checked_settings
-from neurolcs.estimators.world.model import WorldModel
+from neurolcs.estimators.world.acting import ActingWorldModel
+from neurolcs.estimators.world.checks import Spaces, checked_payoffs, checked_settings
 from neurolcs.resources import resolve_device
-from neurolcs.ternary.layout import Words
+from neurolcs.storage import under, with_prefix
+from neurolcs.ternary.layout import Floats, Words
 from neurolcs.ternary.learner import Learner
 from neurolcs.ternary.packing import pack
 from neurolcs.ternary.settings import FIGURES, Settings
 from neurolcs.ternary.tables import population_metrics
+
+if TYPE_CHECKING:
+    from neurolcs.ternary.acting.agent import Agent
 
 _LOGS_PER_FIT = 50
 _LOG_EVERY_LOGGED = 1000  # steps, in partial_fit
@@ -29,6 +34,7 @@ _ONLINE_STEPS = 500  # before a log, over which the online measures are averaged
 _LOGGED_NICHES = 4096  # the most that a logged accuracy is measured on
 _CHUNK_SECONDS = 0.1
 _CHUNK_BITS = 2**22
+_PACKED_OBSERVATIONS = 4096  # that directed exploration keeps, as packing one is slow
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class _Job:
     log_every: int
     exploration: str | None = None
     maze: int | None = None  #: its digest, if the environment is a Maze
+    discount: float | None = None  #: None if it learns no rewards
 
     def export(self) -> dict[str, Any]:
         return {
@@ -48,31 +55,33 @@ class _Job:
             "log_every": self.log_every,
             "exploration": self.exploration,
             "maze": self.maze,
+            "discount": self.discount,
         }
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
-        return cls(
-            state["start"], state["stop"], state["log_every"], state["exploration"], state["maze"]
-        )
+        names = "start", "stop", "log_every", "exploration", "maze", "discount"
+        return cls(*(state[name] for name in names))
 
 
-class TrainableWorldModel(WorldModel):
-    """The half of MCSL and YCSL that steps a learner."""
+class TrainableWorldModel(ActingWorldModel):
+    """The part of MCSL and YCSL that steps a learner."""
 
     _system: ClassVar[str]
+    learn_rewards: bool
     exploration: str
     log_every: int | str
     _walk: Walk
     _job: _Job | None
 
     def fit(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:
-        """Forget everything, then explore a Gymnasium environment. Its rewards are ignored.
+        """Forget everything, then explore a Gymnasium environment and learn from it.
 
         Parameters
         ----------
         env : gymnasium.Env
-            With Discrete, MultiDiscrete or MultiBinary observations, and Discrete actions.
+            With Discrete actions. Observations are Discrete, MultiDiscrete, MultiBinary, or a
+            Tuple or Dict of those.
         n_steps : int
         callback : callable, optional
             Gets a `Progress` several times a second, at moments when `save` captures the fit.
@@ -91,11 +100,15 @@ class TrainableWorldModel(WorldModel):
         self._spaces.check_same(Spaces.of(env))
         if self._job.maze != _maze_digest(env):
             raise ValueError("can't resume in another maze")
-        if (self.check_parameters(), self.exploration) != (learner.settings, self._job.exploration):
+        now = self.check_parameters(), self.exploration
+        has_rewards = self._job.discount is not None
+        if now != (learner.settings, self._job.exploration) or (
+            has_rewards and self._job.discount != self._job_discount()
+        ):
             raise ValueError("can't resume with other settings")
         self._start_log(resume_at=learner.steps)
-        self._walk.enter(env, resuming=True)
-        return self._run(self._job, self._explorer(env), env, callback)
+        self._walk.enter(env, resuming=True, with_rewards=has_rewards)
+        return self._run(self._job, self._explorer(self._job, env), env, callback)
 
     def partial_fit(
         self,
@@ -103,6 +116,8 @@ class TrainableWorldModel(WorldModel):
         actions: ArrayLike,
         next_observations: ArrayLike,
         *,
+        rewards: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
         env: Any = None,
     ) -> Self:
         """Learn from logged transitions, a step for each, in order.
@@ -112,6 +127,10 @@ class TrainableWorldModel(WorldModel):
         observations, next_observations : arrays or tensors of shape (n, bits)
             Or n of an environment's own observations, once the model knows its spaces.
         actions : array or tensor of shape (n,)
+        rewards : array or tensor of shape (n,), optional
+            With them, the model can `act`.
+        terminated : array or tensor of shape (n,), optional
+            True where the episode ended, but not where it was only cut short.
         env : gymnasium.Env, optional
             Where they were logged. It gives the spaces and, if a Maze, the logged map accuracy.
         """
@@ -120,13 +139,18 @@ class TrainableWorldModel(WorldModel):
             spaces = Spaces.of(env)
         else:
             spaces = Spaces.of_bits(observations) if afresh else self._spaces
-        before, taken, after = spaces.transitions(observations, actions, next_observations)
+        columns: tuple[Any, ...] = spaces.transitions(observations, actions, next_observations)
+        taken = columns[1]
+        if rewards is not None or terminated is not None:
+            if not self.learn_rewards:
+                raise ValueError("rewards were given, but learn_rewards is False")
+            columns += checked_payoffs(rewards, terminated, len(taken))
         self._prepare(spaces, spaces.n_actions or int(taken.max()) + 1, afresh)
         start = self._learner.steps
 
         def step(n_steps: int) -> None:
             rows = slice(done := self._learner.steps - start, done + n_steps)
-            self._learner.learn(before[rows], taken[rows], after[rows])
+            self._learn(*(column[rows] for column in columns))
 
         self._job = None
         log_every = _LOG_EVERY_LOGGED if self.log_every == "auto" else int(self.log_every)
@@ -152,7 +176,7 @@ class TrainableWorldModel(WorldModel):
             if settings.n_rules != "auto":
                 learner.populate()
             self._start_log()
-            self._learner, self._walk = learner, Walk(seed)
+            self._learner, self._walk, self._agent = learner, Walk(seed), None
         else:
             self._spaces.check_same(spaces)
             if (spaces.n_actions or self._learner.n_actions) < self._learner.n_actions:
@@ -161,6 +185,26 @@ class TrainableWorldModel(WorldModel):
             self._continue_log()
             self._learner = self._learner.with_actions(n_actions)
         self._spaces = spaces
+        if self._agent is not None:
+            self._agent.follow(self._learner, spaces.encoding)
+
+    def _own_agent(self) -> "Agent":
+        """The agent, which is made when it is first needed."""
+        if self._agent is None:
+            from neurolcs.ternary.acting.agent import Agent
+
+            self._agent = Agent.beside(self._learner, self._spaces.encoding, self._walk.seed + 1)
+        return self._agent
+
+    def _learn(self, before: Words, actions: Words, after: Words, *payoffs: Floats | Words) -> None:
+        """A step for each row. `payoffs` are the rewards and the ends, if those are learnt."""
+        if payoffs:
+            self._own_agent().learn(before, actions, after, *payoffs)  # type: ignore[arg-type]
+        else:
+            self._learner.learn(before, actions, after)
+
+    def _job_discount(self) -> float | None:
+        return float(self.discount) if self.learn_rewards and self.exploration != "paper" else None
 
     def _explore(self, env: Any, n_steps: int, callback: Callback | None, afresh: bool) -> Self:
         spaces = Spaces.of(env)
@@ -168,19 +212,29 @@ class TrainableWorldModel(WorldModel):
         self._prepare(spaces, spaces.n_actions or 1, afresh)
         start, n_steps = self._learner.steps, int(n_steps)
         log_every = -(-n_steps // _LOGS_PER_FIT) if self.log_every == "auto" else self.log_every
-        self._job = _Job(
-            start, start + n_steps, int(log_every), self.exploration, _maze_digest(env)
-        )
-        self._walk.enter(env)
-        return self._run(self._job, self._explorer(env), env, callback)
+        how = self.exploration, _maze_digest(env), self._job_discount()
+        self._job = _Job(start, start + n_steps, int(log_every), *how)
+        self._walk.enter(env, with_rewards=self._job.discount is not None)
+        return self._run(self._job, self._explorer(self._job, env), env, callback)
 
-    def _explorer(self, env: Any) -> Callable[[int], None]:
+    def _explorer(self, job: _Job, env: Any) -> Callable[[int], None]:
         """A function that takes so many steps in `env`, and learns from them."""
         learner, walk, packed = self._learner, self._walk, self._spaces.packed
 
-        def walk_on(n_steps: int, choose: Callable[[Any, float], int] | None = None) -> None:
-            before, taken, after = walk.take(n_steps, choose)
-            learner.learn(packed(before), taken, packed(after))
+        def walk_on(n_steps: int, *guides: Any) -> None:
+            before, taken, after, *payoffs = walk.take(n_steps, *guides)
+            learnt = [] if job.discount is None else payoffs
+            self._learn(packed(before), taken, packed(after), *learnt)
+
+        def steer(n_steps: int) -> None:
+            agent, stop = self._own_agent(), learner.steps + n_steps
+            while learner.steps < stop:
+                with agent.exploring(float(self.discount)) as explorer:
+                    walk_on(
+                        min(stop - learner.steps, agent.steps_to_review),
+                        lambda seen, draw: explorer.choose(pack_one(seen), draw),
+                        lambda seen, *rest: explorer.observe(pack_one(seen), *rest),
+                    )
 
         def follow_match_sets(n_steps: int) -> None:
             for _ in range(n_steps):
@@ -192,9 +246,10 @@ class TrainableWorldModel(WorldModel):
             places = env.starts[(walk.rng.random(n_steps) * len(env.starts)).astype(np.int64)]
             learner.learn_placed(pack(env.layout.percepts), env.layout.successors, places)
 
-        if self.exploration == "walk":
-            return walk_on
-        return place if type(env) is Maze else follow_match_sets
+        if self.exploration == "paper":
+            return place if type(env) is Maze else follow_match_sets
+        pack_one = _remembering_packer(self._spaces)
+        return walk_on if self.exploration == "walk" else steer
 
     def _run(
         self, job: _Job, step: Callable[[int], None], env: Any, callback: Callback | None
@@ -218,16 +273,19 @@ class TrainableWorldModel(WorldModel):
             pace = _CHUNK_SECONDS * n_steps / max(time.perf_counter() - started, 1e-9)
             chunk = max(1, min(int(pace), 4 * chunk, _CHUNK_BITS // learner.n_bits))
             if learner.steps in (next_log, last_log):
-                metrics = self._log(whole_map) if listening else {}
+                metrics = self._log(whole_map, job) if listening else {}
                 learner.clear_tallies()
+                self._walk.clear_tallies()
             if callback is not None:
                 done = (learner.steps - job.start) / (job.stop - job.start)
                 callback(Progress(learner.steps, done, metrics))
+        if self._agent is not None:
+            self._agent.explorer = None
         if self._tracker is not None:
             self._tracker.flush()
         return self
 
-    def _log(self, whole_map: tuple[Words, Words, Words] | None) -> dict[str, float]:
+    def _log(self, whole_map: tuple[Words, Words, Words] | None, job: _Job) -> dict[str, float]:
         """Log every metric, and return those for a progress bar."""
         name, niches = "map_accuracy", whole_map
         if niches is None:
@@ -235,25 +293,50 @@ class TrainableWorldModel(WorldModel):
         stride = (len(niches[1]) // _LOGGED_NICHES) | 1  # odd, to meet each of a maze's actions
         metrics = {name: self._accuracy(*(table[::stride] for table in niches))}
         metrics |= population_metrics(self._learner)
+        if job.discount is not None:
+            metrics |= self._walk.metrics()
         if self._tracker is not None:
             self._tracker.scalars(self._learner.steps, metrics)
-        return {key: metrics[key] for key in (name, "specificity")}
+        shown = name, "episode_return" if job.exploration == "directed" else "specificity"
+        return {key: metrics[key] for key in shown if key in metrics}
 
     def _export(self) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         learner, tensors = self._learner.export()
+        agent, agent_tensors = (None, {}) if self._agent is None else self._agent.export()
         state = {
             "learner": learner,
+            "agent": agent,
             "spaces": self._spaces.export(),
             "walk": self._walk.export(),
             "job": None if self._job is None else self._job.export(),
         }
-        return state, tensors
+        return state, tensors | with_prefix("agent", agent_tensors)
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, torch.Tensor]) -> None:
         self._learner = Learner.restore(state["learner"], tensors)
         self._spaces = Spaces.restore(state["spaces"])
         self._walk = Walk.restore(state["walk"])
         self._job = None if state["job"] is None else _Job.restore(state["job"])
+        self._agent = None
+        if state["agent"] is not None:
+            from neurolcs.ternary.acting.agent import Agent
+
+            saved = state["agent"], under("agent", tensors)
+            self._agent = Agent.restore(self._learner, self._spaces.encoding, *saved)
+
+
+def _remembering_packer(spaces: Spaces) -> Callable[[Any], Words]:
+    """A quick `spaces.single`, for observations that come again and again."""
+
+    @lru_cache(_PACKED_OBSERVATIONS)
+    def unpacked(content: bytes, kind: np.dtype[Any], shape: tuple[int, ...]) -> Words:
+        return spaces.single(np.frombuffer(content, kind).reshape(shape), "an observation")
+
+    def pack_one(observation: Any) -> Words:
+        array = np.asarray(observation)
+        return unpacked(array.tobytes(), array.dtype, array.shape)
+
+    return pack_one
 
 
 def _maze_digest(env: Any) -> int | None:

@@ -15,6 +15,8 @@ from neurolcs.ternary.kernels.verification import count_sound_rule, verify_rule
 from neurolcs.ternary.layout import (
     ANTICIPATION,
     ANYWHERE,
+    BITS,
+    CARE,
     CHANGES,
     CONDITION,
     FIRST_CHILD,
@@ -53,6 +55,30 @@ def _write_outcome(
         if may_pass and (kind == CHANGES or rng.random() < run.wildcard_rate):
             symbol = WILDCARD
         set_symbol(string, position, symbol)
+
+
+@kernel
+def _write_change(
+    genes: Words, run: Record, observation: Words, outcome: Words, rng: Generator
+) -> None:
+    """Anticipate `outcome`. With `verify`, the condition is the bits that changed."""
+    _write_outcome(genes[ANTICIPATION], run, observation, outcome, rng)
+    if not run.verify:
+        copy_string(genes[CONDITION], run.n_bits, observation, run.wildcard_rate, rng)
+    for position in range(run.n_bits):
+        before, after = bit_at(observation, position), bit_at(outcome, position)
+        if before != after:
+            set_symbol(genes[ANTICIPATION], position, after)  # "anywhere" may have left a #
+        if run.verify:
+            set_symbol(genes[CONDITION], position, WILDCARD if before == after else before)
+
+
+@kernel
+def _write_payoff(genes: Words, payoff: Words) -> None:
+    """Anticipate `payoff` for every observation."""
+    for word in range(len(payoff)):
+        genes[CONDITION, CARE, word] = genes[CONDITION, BITS, word] = 0
+        genes[ANTICIPATION, CARE, word], genes[ANTICIPATION, BITS, word] = -1, payoff[word]
 
 
 @kernel
@@ -120,20 +146,15 @@ def cover_action_set(
 ) -> None:
     """Insert a rule that is right about this transition.
 
-    With `verify`, its condition starts as the bits that changed, and gains random bits until it
-    is wrong about nothing remembered. Leaving out the needless ones is the GA's work.
+    With `verify`, its condition gains random bits until it is wrong about nothing remembered.
+    Leaving out the needless ones is the GA's work.
     """
     _begin_rule(rules, run, action, rng)
     genes = rules.genes[FIRST_CHILD]
-    _write_outcome(genes[ANTICIPATION], run, observation, outcome, rng)
-    if not run.verify:
-        copy_string(genes[CONDITION], run.n_bits, observation, run.wildcard_rate, rng)
-    for position in range(run.n_bits):
-        before, after = bit_at(observation, position), bit_at(outcome, position)
-        if before != after:
-            set_symbol(genes[ANTICIPATION], position, after)  # "anywhere" may have left a #
-        if run.verify:
-            set_symbol(genes[CONDITION], position, WILDCARD if before == after else before)
+    if run.of_rewards:
+        _write_payoff(genes, outcome)
+    else:
+        _write_change(genes, run, observation, outcome, rng)
     while run.verify:
         missed = verify_rule(rules, memory, run, FIRST_CHILD, YES)
         if missed < 0:

@@ -88,7 +88,8 @@ def evolve(rules: Rules, memory: Memory, run: Record, count: int, rng: Generator
     for index in range(2):
         _reproduce(rules, run, parents[index], children[index])
     if rng.random() < run.crossover_rate:
-        cross(rules, run, 1 + int(rng.random() * (2 * run.n_bits + run.action_bits - 1)))
+        n_genes = (2 - run.of_rewards) * run.n_bits + run.action_bits  # a payoff is never cut
+        cross(rules, run, 1 + int(rng.random() * (n_genes - 1)))
         one, other = rules.traits[FIRST_CHILD], rules.traits[SECOND_CHILD]
         one.fitness = other.fitness = (one.fitness + other.fitness) / 2
         one.error = other.error = (one.error + other.error) / 2

@@ -29,7 +29,7 @@ WILDCARD = 2
 
 
 @inlined
-def _anticipated(genes: Words, row: int, observation: Words, word: int) -> int:
+def anticipated(genes: Words, row: int, observation: Words, word: int) -> int:
     passed = observation[word] & ~genes[row, ANTICIPATION, CARE, word]
     return int(passed | genes[row, ANTICIPATION, BITS, word])
 
@@ -37,11 +37,11 @@ def _anticipated(genes: Words, row: int, observation: Words, word: int) -> int:
 @inlined
 def anticipates(genes: Words, row: int, observation: Words, outcome: Words) -> bool:
     """Whether a rule's anticipation is `outcome`. A # in it passes the observation through."""
-    wrong = _anticipated(genes, row, observation, 0) ^ outcome[0]
+    wrong = anticipated(genes, row, observation, 0) ^ outcome[0]
     for word in range(1, len(observation)):
         if wrong:
             break
-        wrong = _anticipated(genes, row, observation, word) ^ outcome[word]
+        wrong = anticipated(genes, row, observation, word) ^ outcome[word]
     return bool(wrong == 0)
 
 
@@ -116,7 +116,7 @@ def mutate(rules: Rules, run: Record, row: int, rng: Generator) -> None:
     for index in range(len(log_rates)):
         log_rates[index] = min(log_rates[index] + shared + rng.standard_normal(), 0.0)
     gene, rate = 0, run.mutation_rate
-    for part in range(3):
+    for part in range(3 - run.of_rewards):  # a payoff that mutated could only be wrong
         if kind in (SINGLE, PARTS):
             rate = math.exp(log_rates[part if kind == PARTS else 0])
         for position in range(run.action_bits if part == 1 else run.n_bits):

@@ -12,9 +12,9 @@ from neurolcs.jit import Entries, inlined, kernel, unsigned
 __all__ = ["count_bits", "entry", "inlined", "kernel", "lowest_bit", "unsigned"]
 
 _FOLDER = Path(__file__).parent
-_FILES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "layout.py"]
+FILES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "layout.py"]
 #: For a function that Python calls.
-entry = Entries(_FILES, "learn", "Compiling the MCSL and YCSL kernels, once.")
+entry = Entries(FILES, "learn", "Compiling the MCSL and YCSL kernels, once.")
 
 
 def _lowest_bit(_context: Any, _word: Any) -> Any:

@@ -1,0 +1,140 @@
+"""Choosing the fields of an observation that a plan can do without.
+
+Rules generalise over a field that doesn't matter, but every value of it would still be a state to
+explore and to plan from. A field is ignored if the agent can't change it, until it is found to
+decide an outcome.
+"""
+
+import math
+
+import numpy as np
+
+from neurolcs.envs.encoding import Encoding
+from neurolcs.ternary.acting.evidence import (
+    estimate_novelty,
+    evidence_in_groups,
+    evidence_in_some,
+    n_outcomes,
+)
+from neurolcs.ternary.acting.experience import Experience
+from neurolcs.ternary.acting.kernels.hashing import number_rows
+from neurolcs.ternary.layout import Words
+from neurolcs.ternary.packing import pack, unpack
+
+#: Evidence, as in `evidence.py`, that decides: odds of 20 to 1. More is slower to attend to a
+#: field that matters, and less attends to more that don't.
+_CONVINCING = 3.0
+_CORRELATED = 3.0  # standard errors
+_MAX_CELLS = 2**22  # rows times bits, above which only the latest rows are searched for noise
+_MAX_TRIALS = 256  # fields that are tested one by one
+
+
+class Fields:
+    """The parts of an observation."""
+
+    def __init__(self, encoding: Encoding) -> None:
+        self.widths, self.n_bits = np.array(encoding.widths), encoding.n_bits
+        self.are_one_hot = encoding.kind == "one-hot"
+        self.everything = self.mask(np.ones(len(self), bool))
+        self._starts = np.cumsum(self.widths) - self.widths
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def mask(self, chosen: Words) -> Words:
+        """(W,) the bits of the `chosen` fields, (F,) of bool."""
+        return pack(np.repeat(chosen, self.widths))
+
+    def only(self, field: int) -> Words:
+        return self.mask(np.arange(len(self)) == field)
+
+    def touched(self, words: Words) -> Words:
+        """(..., F) whether each field has a bit that is set in `words` (..., W)."""
+        return np.maximum.reduceat(unpack(words, self.n_bits), self._starts, axis=-1).view(bool)
+
+
+def attended_bits(seen: Experience, fields: Fields, payoff_error: float) -> Words:
+    """(W,) the bits of the fields that count.
+
+    `payoff_error` is how often the evolved rules, which see every field, have lately been wrong.
+    """
+    everything = fields.everything
+    if len(fields) == 1:
+        return everything
+    ignored = _beyond_control(seen, fields)
+    while ignored.any():
+        attended = fields.mask(~ignored)
+        niches = seen.niches(attended)
+        outcomes = seen.outcomes(attended, niches)
+        n_distinct = n_outcomes(niches, outcomes)
+        if n_distinct.max() == 1:
+            return attended
+        novelty = estimate_novelty(np.bincount(niches, seen.count), n_distinct)
+        mixed = n_distinct[niches] > 1
+        deciding = _deciding(
+            seen[mixed], number_rows(niches[mixed])[0], outcomes[mixed], fields, ignored, novelty
+        )
+        if not deciding.any():
+            return everything if 2 * payoff_error < _payoff_error(seen, niches) else attended
+        ignored &= ~deciding
+    return everything
+
+
+def _beyond_control(seen: Experience, fields: Fields) -> Words:
+    """(F,) whether each field is fixed through an episode, or else is noise."""
+    steps = seen[np.flatnonzero(seen.ended == 0)]
+    varies = fields.touched(np.bitwise_or.reduce(seen.before ^ seen.before[0]))
+    changes = fields.touched(np.bitwise_or.reduce(steps.before ^ steps.after))
+    beyond = varies & ~changes
+    if changes.any():
+        steps = steps[: max(_MAX_CELLS // fields.n_bits, 2)]
+        for field in np.flatnonzero(changes & ~_change_together(steps, fields))[:_MAX_TRIALS]:
+            bits = fields.only(field)
+            before, after = (number_rows(words & bits)[0] for words in (steps.before, steps.after))
+            evidence = evidence_in_groups(before, steps.action, after, steps.count, 1.0)
+            beyond[field] = evidence.sum() < -_CONVINCING  # the action makes no difference
+    return beyond
+
+
+def _change_together(steps: Experience, fields: Fields) -> Words:
+    """(F,) whether each field's changes are correlated with how many of the others change."""
+    own = fields.touched(steps.before ^ steps.after).astype(np.float32)
+    own -= (steps.count @ own) / steps.count.sum()
+    others = own.sum(1, keepdims=True) - own
+    products, own_squares, other_squares = (
+        steps.count @ table for table in (own * others, own * own, others * others)
+    )
+    return products**2 * steps.count.sum() > _CORRELATED**2 * own_squares * other_squares
+
+
+def _deciding(
+    mixed: Experience,
+    niches: Words,
+    outcomes: Words,
+    fields: Fields,
+    ignored: Words,
+    novelty: float,
+) -> Words:
+    """(F,) the ignored field that best explains why niches have had several outcomes, if one does.
+
+    Fields that only matter together are found by a test of them all at once.
+    """
+
+    def evidence(bits: Words) -> float:
+        sides = mixed.before & bits
+        return evidence_in_some(evidence_in_groups(niches, sides, outcomes, mixed.count, novelty))
+
+    candidates = np.flatnonzero(ignored)[:_MAX_TRIALS]
+    scores = [evidence(fields.only(field)) for field in candidates]
+    if max(scores) > _CONVINCING + math.log(len(candidates)):
+        return np.arange(len(fields)) == candidates[np.argmax(scores)]
+    return ignored & (len(candidates) > 1 and evidence(fields.mask(ignored)) > 2 * _CONVINCING)
+
+
+def _payoff_error(seen: Experience, niches: Words) -> float:
+    """The share of repeated visits that didn't get their niche's commonest payoff."""
+    cells, firsts = number_rows(niches, seen.ended, seen.reward_sides(niches))
+    commonest = np.zeros(niches.max() + 1)
+    np.maximum.at(commonest, niches[firsts], np.bincount(cells, seen.count))
+    n_visits = seen.count.sum()
+    return float((n_visits - commonest.sum()) / (n_visits - len(commonest)))

@@ -1,0 +1,86 @@
+"""The transitions that came with rewards, counted."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from neurolcs.ternary.acting.kernels.hashing import number_rows
+from neurolcs.ternary.layout import Floats, Words
+
+
+@dataclass(frozen=True)
+class Experience:
+    """n transitions, the one that was seen last first."""
+
+    before: Words  #: (n, W)
+    action: Words  #: (n,), as are those below but `after`
+    after: Words  #: (n, W), and 0 where the episode ended
+    ended: Words
+    reward: Floats
+    count: Floats
+    era: Words  #: how many changes of the world had been noticed by then
+    is_recent: Words  #: 1 until it has been found to agree with the earlier ones
+
+    @classmethod
+    def of_steps(
+        cls, before: Words, action: Words, after: Words, reward: Floats, ended: Words, era: int
+    ) -> Self:
+        """A row for each step, given in the order in which they were taken."""
+        ones = np.ones(len(action), np.int64)
+        after = np.where(ended[:, None], 0, after)
+        steps = cls(before, action, after, ended * ones, reward + 0.0, ones * 1.0, era * ones, ones)
+        return steps[np.arange(len(action))[::-1]]
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def merged(self, max_rows: int) -> Self:
+        """One row for each distinct transition, and at most `max_rows`.
+
+        Rewards that never repeat would soon fill those, so they are averaged before any row is
+        forgotten: the higher rewards of a transition into one row, and the lower into another.
+        """
+        keys = self.before, self.action, self.after, self.ended, self.era, self.is_recent
+        numbers, firsts = number_rows(*keys, self.reward.view(np.int64))
+        if len(firsts) <= max_rows:
+            return replace(self[firsts], count=np.bincount(numbers, self.count))
+        numbers, firsts = number_rows(*keys, self.reward_sides(number_rows(*keys)[0]))
+        counts, rewards = np.bincount(numbers, self.count), self.mean_rewards(numbers)
+        return replace(self[firsts], count=counts, reward=rewards)[:max_rows]
+
+    def mean_rewards(self, groups: Words) -> Floats:
+        """The mean reward of each of the `groups` (n,), which are numbered from 0 without gaps."""
+        return np.bincount(groups, self.count * self.reward) / np.bincount(groups, self.count)
+
+    def reward_sides(self, groups: Words) -> Words:
+        """(n,) 1 where a reward is above its group's mean, and otherwise 0."""
+        return (self.reward > self.mean_rewards(groups)[groups]).astype(np.int64)
+
+    def niches(self, attended: Words) -> Words:
+        """(n,) a number for each (state, action, era). A state is the `attended` bits (W,)."""
+        return number_rows(self.before & attended, self.action, self.era)[0]
+
+    def outcomes(self, attended: Words, groups: Words) -> Words:
+        """(n,) a number for each next state, end and side of the group's mean reward.
+
+        Comparing rewards by their side suits every distribution, however wild its tails.
+        """
+        return number_rows(self.after & attended, self.ended, self.reward_sides(groups))[0]
+
+    def latest(self, attended: Words) -> Self:
+        """The rows of the latest era in which their (state, action) was tried."""
+        if not self.era.any():
+            return self
+        pairs, firsts = number_rows(self.before & attended, self.action)
+        eras = np.zeros(len(firsts), np.int64)
+        np.maximum.at(eras, pairs, self.era)
+        return self[self.era == eras[pairs]]

@@ -1,0 +1,76 @@
+"""The graph that directed exploration steers by between two reviews."""
+
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from neurolcs.ternary.acting.kernels import exploring, values
+from neurolcs.ternary.acting.layout import HEAD, UNKNOWN, Graph
+from neurolcs.ternary.acting.plan import EXPLORING, Knowledge, build_graph, empty_graph
+from neurolcs.ternary.layout import Words
+
+_RECORDS = ("states", "pairs", "edges")
+
+
+class Explorer:
+    """It counts each step at once, but hears from the rules only when it is built."""
+
+    def __init__(self, graph: Graph, last_step: int) -> None:
+        self._graph, self.last_step = graph, last_step
+
+    @classmethod
+    def build(cls, known: Knowledge, last_step: int, previous: Self | None) -> Self:
+        """One with room for the steps up to `last_step`, each of which may meet two new states."""
+        n_steps = last_step - known.payoffs.steps
+        graph = build_graph(known, EXPLORING, spare_states=2 * n_steps)[0]
+        if previous is not None:
+            graph.head["credit"] = previous._graph.head["credit"]
+        return cls(graph, last_step)
+
+    def choose(self, observation: Words, draw: float) -> int:
+        return exploring.choose(self._graph, observation, draw)
+
+    def observe(self, observation: Words, reward: float, ended: bool, is_over: bool) -> None:
+        exploring.observe(self._graph, observation, reward, ended, is_over)
+
+    def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """The rules that it was built from have moved on since, so a checkpoint holds it whole."""
+        graph = self._graph
+        state = dict(zip(HEAD.names or (), graph.head.item(), strict=True))
+        state |= {"state_room": len(graph.states), "edge_room": len(graph.edges)}
+        state["last_step"] = self.last_step
+        return state, {name: torch.tensor(table) for name, table in _tables(graph).items()}
+
+    @classmethod
+    def restore(cls, state: dict[str, Any], tensors: dict[str, Tensor]) -> Self:
+        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
+        room = state["state_room"], arrays["pairs.edge"].shape[1], state["edge_room"]
+        graph = empty_graph(arrays["attended"].copy(), *room)
+        for sample in arrays["samples"]:
+            values.add_state(graph, sample.copy())
+        for name in HEAD.names or ():
+            graph.head[name] = state[name]
+        for name, table in _tables(graph).items():
+            if table.shape != arrays[name].shape:
+                raise TypeError(f"explorer.{name} has shape {arrays[name].shape}")
+            table[...] = arrays[name]
+        limits = {"edges.target": state["n_states"] - 1, "states.heading": room[1] - 1}
+        limits |= dict.fromkeys(("pairs.edge", "edges.next"), state["n_edges"])
+        for name, limit in limits.items():  # the kernels check no bounds
+            if ((arrays[name] < UNKNOWN) | (arrays[name] > max(limit, 0))).any():
+                raise TypeError(f"explorer.{name} is out of range")
+        return cls(graph, state["last_step"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.restore, self.export()
+
+
+def _tables(graph: Graph) -> dict[str, Any]:
+    """Views of all that is in use and can't be derived."""
+    n_states, n_edges = int(graph.head["n_states"]), int(graph.head["n_edges"])
+    tables: dict[str, Any] = {"attended": graph.attended, "samples": graph.samples[:n_states]}
+    for name in _RECORDS:
+        records = getattr(graph, name)[: n_edges + 1 if name == "edges" else n_states]
+        tables |= {f"{name}.{field}": records[field] for field in records.dtype.names}
+    return tables

@@ -1,0 +1,1 @@
+"""The Numba kernels that build a graph of states, find its values and explore it."""
