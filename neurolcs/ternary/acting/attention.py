@@ -80,6 +80,22 @@ def attended_bits(seen: Experience, fields: Fields, payoff_error: float) -> Word
     return everything
 
 
+def deciding_bits(taken: Experience, fields: Fields, attended: Words) -> tuple[Words, int]:
+    """(W,) the `attended` bits less the fields that have never made a difference to one action.
+
+    Also returns how many of the states in which it was `taken` are alike but for those fields.
+    """
+    changes = taken.changes(attended)
+    effects = number_rows(changes, taken.ended, taken.reward.view(np.int64))[0]
+    n_states = n_kinds = len(number_rows(taken.before & attended)[1])
+    for field in np.flatnonzero(~fields.touched(np.bitwise_or.reduce(changes)))[:_MAX_TRIALS]:
+        fewer = attended & ~fields.only(field)
+        kinds, firsts = number_rows(taken.before & fewer)
+        if len(firsts) < n_kinds and (effects == effects[firsts][kinds]).all():
+            attended, n_kinds = fewer, len(firsts)
+    return attended, n_states - n_kinds
+
+
 def _beyond_control(seen: Experience, fields: Fields) -> Words:
     """(F,) whether each field is fixed through an episode, or else is noise."""
     steps = seen[np.flatnonzero(seen.ended == 0)]

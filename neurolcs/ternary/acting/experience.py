@@ -65,6 +65,10 @@ class Experience:
         """(n,) 1 where a reward is above its group's mean, and otherwise 0."""
         return (self.reward > self.mean_rewards(groups)[groups]).astype(np.int64)
 
+    def changes(self, attended: Words) -> Words:
+        """(n, W) the `attended` bits that flipped, and none where the episode ended."""
+        return np.where(self.ended[:, None], 0, (self.before ^ self.after) & attended)
+
     def niches(self, attended: Words) -> Words:
         """(n,) a number for each (state, action, era). A state is the `attended` bits (W,)."""
         return number_rows(self.before & attended, self.action, self.era)[0]

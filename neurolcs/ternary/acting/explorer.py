@@ -2,10 +2,13 @@
 
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from neurolcs.ternary.acting.attention import deciding_bits
 from neurolcs.ternary.acting.kernels import exploring, values
+from neurolcs.ternary.acting.kernels.hashing import number_rows
 from neurolcs.ternary.acting.layout import HEAD, UNKNOWN, Graph
 from neurolcs.ternary.acting.plan import EXPLORING, Knowledge, build_graph, empty_graph
 from neurolcs.ternary.layout import Words
@@ -24,6 +27,8 @@ class Explorer:
         """One with room for the steps up to `last_step`, each of which may meet two new states."""
         n_steps = last_step - known.payoffs.steps
         graph = build_graph(known, EXPLORING, spare_states=2 * n_steps)[0]
+        if known.fields.are_one_hot and graph.head["k_decay"]:
+            _spare_the_familiar(graph, known)
         if previous is not None:
             graph.head["credit"] = previous._graph.head["credit"]
         return cls(graph, last_step)
@@ -64,6 +69,22 @@ class Explorer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.restore, self.export()
+
+
+def _spare_the_familiar(graph: Graph, known: Knowledge) -> None:
+    """Lower the doubt of a pair if its action was tried where all that matters to it was the same.
+
+    A taxi that has driven east from a square needn't do so again with each passenger.
+    """
+    seen, n_states = known.seen[known.seen.era == known.era], int(graph.head["n_states"])
+    for action in np.unique(seen.action):
+        taken = seen[seen.action == action]
+        bits, n_alike = deciding_bits(taken, known.fields, known.attended)
+        if n_alike:
+            kinds = number_rows(np.concatenate([taken.before, graph.keys[:n_states]]) & bits)[0]
+            pairs = graph.pairs[:n_states, action]
+            is_familiar = kinds[len(taken) :] <= kinds[: len(taken)].max()
+            pairs["doubt"][is_familiar & (pairs["visits"] == 0) & (pairs["edge"] > 0)] /= 1 + n_alike
 
 
 def _tables(graph: Graph) -> dict[str, Any]:

@@ -30,7 +30,7 @@ EDGE = record("target next", "weight")
 #: from `state` on, in `kernels/exploring.py`.
 HEAD = record(
     "n_states n_edges state_limit one_hot ignores_fields state action target target_action search",
-    "discount idle_value fallback tolerance optimism novelty credit lure",
+    "discount idle_value fallback tolerance optimism novelty credit lure k_new k_decay k_worth k_pool",
 )
 
 #: A pool's outcomes are rows `start` to `stop` of `Pools.changes` and `Pools.outcomes`.

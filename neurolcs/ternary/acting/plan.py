@@ -18,6 +18,7 @@ from neurolcs.ternary.acting.pools import find_pools
 from neurolcs.ternary.layout import Floats, Words
 from neurolcs.ternary.learner import Learner
 
+K = [1, 0, 1, 1]
 _EDGES_PER_PAIR = 16  # room for pools' outcomes. Past it, a pair keeps to its own counts
 _QUERY_PAIRS = 2**14  # that rules may add to answer for an observation outside the graph
 _MAX_REMEMBERED_ANSWERS = 2**22  # numbers
@@ -76,7 +77,7 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     niches, firsts = number_rows(seen.before & attended, seen.action)
     n_distinct = n_outcomes(niches, seen.outcomes(attended, niches))
     novelty = estimate_novelty(np.bincount(niches, seen.count), n_distinct)
-    by_chance = np.unique(seen.action[firsts[n_distinct > 1]])
+    by_chance = np.unique(seen.action[firsts[n_distinct > 1]])[: None if K[3] else 0]
     pools = find_pools(seen[seen.era == known.era], attended, by_chance, max(novelty, 1.0))
     guessers = Guessers(*known.moves.indexed(), *known.payoffs.indexed(), pools)
 
@@ -98,6 +99,7 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     head["discount"], head["optimism"], head["novelty"] = known.discount, purpose.optimism, novelty
     head["one_hot"], head["ignores_fields"] = known.fields.are_one_hot, (attended != known.fields.everything).any()
     head["state_limit"], head["target"], head["lure"] = limit, UNKNOWN, 1.0
+    head["k_new"], head["k_decay"], head["k_worth"] = K[:3]
     stale = (seen.era < known.era).astype(np.int64)
     enter_seen(
         graph, seen.before, seen.action, seen.after, seen.ended, seen.reward, seen.count, stale

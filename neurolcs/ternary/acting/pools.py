@@ -28,7 +28,7 @@ def find_pools(seen: Experience, attended: Words, actions: Words, novelty: float
     found: list[Pool] = []
     for action in actions:
         taken = seen[seen.action == action]
-        changing = np.bitwise_or.reduce(_changes(taken, attended))
+        changing = np.bitwise_or.reduce(taken.changes(attended))
         groups = number_rows(taken.before & changing)[0]
         n_niches = np.bincount(groups[number_rows(taken.before & attended)[1]])
         by_group = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups)))
@@ -37,14 +37,10 @@ def find_pools(seen: Experience, attended: Words, actions: Words, novelty: float
     return _as_arrays(found, attended)
 
 
-def _changes(seen: Experience, attended: Words) -> Words:
-    return np.where(seen.ended[:, None], 0, (seen.before ^ seen.after) & attended)
-
-
 def _specialise(care: Words, seen: Experience, attended: Words, novelty: float) -> Iterator[Pool]:
     """Split by the bit that best tells outcomes apart, or else set apart a niche that differs."""
     niches, firsts = number_rows(seen.before & attended)
-    effects = number_rows(_changes(seen, attended), seen.ended)[0]
+    effects = number_rows(seen.changes(attended), seen.ended)[0]
     bits = unpack(seen.before[firsts] & attended, 64 * len(attended))
     varying = np.flatnonzero(bits.min(0) != bits.max(0))
     n_outcomes = 2 * effects.max() + 2
@@ -85,7 +81,7 @@ def _as_arrays(found: list[Pool], attended: Words) -> Pools:
     pools, starts = np.repeat(np.arange(len(found)), sizes), np.cumsum(sizes) - sizes
     conditions[:, 0] = [care for care, _ in found]
     conditions[:, 1] = seen.before[starts] & conditions[:, 0]
-    changes = _changes(seen, attended)
+    changes = seen.changes(attended)
     effects, firsts = number_rows(pools, changes, seen.ended)
     outcomes = np.zeros(len(firsts), OUTCOME)
     outcomes["ended"], outcomes["weight"] = seen.ended[firsts], np.bincount(effects, seen.count)

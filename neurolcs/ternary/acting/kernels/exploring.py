@@ -31,11 +31,12 @@ def _is_untried(pair: Record) -> bool:
 def _doubt(graph: Graph, state: int, action: int) -> float:
     """A pair's doubt. No rule can say what waits in a state that was never visited."""
     pair = graph.pairs[state, action]
-    if pair.provisional:
+    doubt = pair.doubt
+    if pair.provisional and pair.visits == 0:
         target = graph.edges[pair.edge].target
         if target == UNKNOWN or (target >= 0 and not graph.states[target].visited):
-            return 1.0
-    return float(pair.doubt)
+            return max(doubt, graph.head.k_new)
+    return float(doubt)
 
 
 @kernel
@@ -113,7 +114,7 @@ def _best_action(graph: Graph, draw: float) -> int:
 def _is_worthwhile(graph: Graph, is_idle: bool) -> bool:
     """Whether an excursion can be afforded. It costs nothing where nothing better is known."""
     head = graph.head
-    return bool(head.credit + head.lure >= 1 or (is_idle and head.lure > head.novelty))
+    return bool(head.credit + head.k_worth * head.lure >= 1 or (is_idle and head.lure > head.novelty))
 
 
 @entry
@@ -139,7 +140,7 @@ def choose(graph: Graph, observation: Words, draw: float) -> int:
                 head.target = UNKNOWN
     on_excursion = head.target != UNKNOWN
     if not (on_excursion and is_idle):
-        head.credit = min(head.credit + head.lure - on_excursion, 1.0)
+        head.credit = min(head.credit + min(head.k_worth * head.lure, 1.0) - on_excursion, 1.0)
     head.action = state.heading if on_excursion else _best_action(graph, draw)
     return int(head.action)
 
