@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from numpy.typing import NDArray
 
 from neurolcs.data.names import counted
 from neurolcs.tracking.tracker import read_metrics
 
 Log = Sequence[Mapping[str, float]]
 _MOST_POINTS, _MOST_MARKED, _BINS = 1000, 30, 30
+# A value is far out if it lies past the bulk by over half the bulk's span. The bulk leaves this
+# share out at each end: more would put small clusters on the edge, and less would miss outliers.
+_TAIL, _REACH = 0.02, 0.5
 
 
 def plot_curves(axes: Axes, log: Log | str | os.PathLike[str], names: Sequence[str]) -> None:
@@ -37,8 +42,6 @@ def plot_rule_statistic(axes: Axes, rules: pd.DataFrame, column: str) -> None:
 
     Far values are counted at its ends, so they can't squeeze the others into one bar.
     """
-    from neurolcs.reports.embedding import pulled_in  # which a maze's curves do without
-
     values = rules[column].to_numpy(float)
     values, title = values[np.isfinite(values)], column.replace("_", " ")
     if len(values) and (n_far := int(((inside := pulled_in(values)) != values).sum())):
@@ -54,3 +57,11 @@ def plot_rule_statistic(axes: Axes, rules: pd.DataFrame, column: str) -> None:
     axes.stairs(*np.histogram(values, edges), fill=True)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.set(xlabel=title, ylabel="rules")
+
+
+def pulled_in(values: NDArray[Any]) -> NDArray[Any]:
+    """`values`, (n,) or (n, k), with those that lie far out in a column moved to a limit."""
+    low = np.nanquantile(values, _TAIL, axis=0, method="higher")
+    high = np.nanquantile(values, 1 - _TAIL, axis=0, method="lower")
+    reach = np.where(high > low, _REACH * (high - low), np.inf)
+    return np.asarray(np.clip(values, low - reach, high + reach))

@@ -16,6 +16,7 @@ from neurolcs.data.names import counted
 from neurolcs.data.wording import plain
 from neurolcs.estimators.neural.assessment import is_measurement
 from neurolcs.neural.inputs.images import ImageShape
+from neurolcs.reports.curves import pulled_in
 from neurolcs.reports.page import LITERAL
 
 MOST_NAMED, _MOST_CYCLED = 20, 12
@@ -23,9 +24,6 @@ _GREY, _MISSING = (0.75, 0.75, 0.75, 0.6), "#f2a9a0"
 _TAG = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 1.2}
 _TAG_GAP = 0.25  # of a tag's height, kept clear on each side
 _UNDER_TAG, _OWN_SHARE = 9, 0.5  # a tag misleads unless more of these nearest points are its own
-# A value is far out if it lies past the bulk by over half the bulk's span. The bulk leaves this
-# share out at each end: more would put small clusters on the edge, and less would miss outliers.
-_TAIL, _REACH = 0.02, 0.5
 _LEGEND_CHARACTERS = 66  # that fit in one line of a legend
 
 
@@ -85,14 +83,6 @@ def plot_embedding(
         _add_legend(axes, [plain(name, 24) for name in names], palette(np.arange(len(names))))
     for tag in covering:
         tag.remove()
-
-
-def pulled_in(values: NDArray[Any]) -> NDArray[Any]:
-    """`values`, (n,) or (n, k), with those that lie far out in a column moved to a limit."""
-    low = np.nanquantile(values, _TAIL, axis=0, method="higher")
-    high = np.nanquantile(values, 1 - _TAIL, axis=0, method="lower")
-    reach = np.where(high > low, _REACH * (high - low), np.inf)
-    return np.asarray(np.clip(values, low - reach, high + reach))
 
 
 def _covering(tags: list[Text]) -> list[Text]:

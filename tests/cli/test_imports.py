@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from neurolcs import YCSAE
+from neurolcs import MCSL, YCSAE, Maze
 
 SCRIPT = """
 import sys
@@ -33,14 +33,17 @@ APPLYING = WORLD | DRAWING | OTHER_FORMATS | {"rich", "tensorboard"}
         ("fit X.csv --components 1", WORLD | DRAWING | OTHER_FORMATS),
         ("report model --data X.npy --out page.html", WORLD | OTHER_FORMATS | {"tensorboard"}),
         ("maze woods1 --steps 50", NEURAL | OTHER_FORMATS | {"jinja2", "neurolcs.data.tables"}),
+        ("report world --data woods1", NEURAL | OTHER_FORMATS | {"neurolcs.data.tables"}),
     ],
-    ids=["help", "transform", "score", "fit", "report", "maze"],
+    ids=["help", "transform", "score", "fit", "report", "maze", "report-maze"],
 )
 def test_a_command_imports_only_what_it_uses(tmp_path, command, unused):
     X = np.random.default_rng(0).random((40, 3))
     np.save(tmp_path / "X.npy", X)
     np.savetxt(tmp_path / "X.csv", X, delimiter=",")
     YCSAE(1, n_rules=4, max_steps=2, random_state=0).fit(X).save(tmp_path / "model")
+    if "world" in command:
+        MCSL(random_state=0).fit(Maze.named("woods1"), 50).save(tmp_path / "world")
     arguments = [sys.executable, "-c", SCRIPT, *command.split()]
     output = subprocess.check_output(arguments, cwd=tmp_path, text=True)
     imported = set(output.splitlines()[-1].split())
