@@ -8,14 +8,15 @@ from typing import Any, Self
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.utils.extmath import randomized_svd
 
 from neurolcs.data import spool
 from neurolcs.data.table import Table
 from neurolcs.estimators.neural.assessment import CodeScores
 from neurolcs.estimators.neural.pooling import gather_rows
 from neurolcs.estimators.neural.ycsae import YCSAE
+from neurolcs.neural.conditions import subspaces
 from neurolcs.neural.devices.distributed import Team
+from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix, gather
 from neurolcs.neural.inputs.projection import SparseScaling
@@ -31,7 +32,7 @@ _MOST_TESTED = 2048  # training rows that are measured if the fit held none out
 
 @dataclass(frozen=True)
 class Pca:
-    """PCA that takes gaps. A gap counts as its column's mean."""
+    """The plane that `subspaces.pca` finds, for NumPy rows. A gap counts as its column's mean."""
 
     centre: Floats  #: (D,)
     axes: Floats  #: (count, D), or fewer if the rows have fewer dimensions
@@ -41,7 +42,8 @@ class Pca:
         n_observed = np.maximum((~np.isnan(rows)).sum(0), 1)
         centre = (np.nansum(rows, 0, np.float64) / n_observed).astype(rows.dtype)
         offsets = np.nan_to_num(rows - centre, copy=False)
-        return cls(centre, randomized_svd(offsets, min(count, *rows.shape), random_state=0)[2])
+        x, draws = torch.from_numpy(offsets).float(), Draws(0, torch.device("cpu"))
+        return cls(centre, subspaces.pca(x, min(count, *rows.shape), draws)[0].axes[0].numpy())
 
     def transform(self, rows: Floats) -> Floats:
         return np.nan_to_num(rows - self.centre) @ self.axes.T
