@@ -52,9 +52,14 @@ class SavedRun:
         steps = self.model.n_steps_
         try:
             logs = {folder: read_metrics(folder) for folder in reversed(folders)}
-            ends = {folder: log[-1]["step"] for folder, log in logs.items() if log}
+            ends = {
+                folder: record["step"]
+                for folder, log in logs.items()
+                for record in log
+                if not _is_of_layout(record)
+            }
             chosen = min(ends, key=lambda folder: abs(ends[folder] - steps), default=self.folder)
-            log = [record for record in logs[chosen] if record["step"] <= steps]
+            log = [r for r in logs[chosen] if r["step"] <= steps or _is_of_layout(r)]
         except (KeyError, TypeError, ValueError):
             self.notes.append(f"{METRICS_FILE} is damaged, so there are no curves.")
             return []
@@ -65,6 +70,11 @@ class SavedRun:
                 "nearest to the model's step."
             )
         return log
+
+
+def _is_of_layout(record: dict[str, float]) -> bool:
+    """Whether it is a step of the layout, which is numbered on past the model's last step."""
+    return any(name.startswith("layout/") for name in record)
 
 
 def folder_of(run: Path) -> Path | None:

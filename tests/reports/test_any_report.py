@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import neurolcs
 from neurolcs import MCSL, YCSAE, LCSClassifier, Maze
@@ -74,6 +75,13 @@ def test_the_curves_are_those_of_the_saved_fit(report):
     page = report("run", "--data", "rows.npy")
     assert "fit-2" in page.notes
     assert (page.titles[0], page.facts["output"]) == ("Embedding", "niches")
+
+
+def test_the_layouts_loss_is_among_the_curves(report):
+    digits = load_digits().data[:600]
+    model = YCSAE(n_rules=16, max_steps=1200, log_dir="run", random_state=0).fit(digits)
+    model.save("run/model.safetensors")
+    assert "The layout's loss" in report("run").section("Learning").text
 
 
 def test_mistakes_get_one_line_and_lose_nothing(folder, cli):
