@@ -24,6 +24,7 @@ _GREY, _MISSING = (0.75, 0.75, 0.75, 0.6), "#f2a9a0"
 _TAG = {"boxstyle": "round,pad=0.15", "facecolor": "white", "alpha": 0.8, "linewidth": 1.2}
 _TAG_GAP = 0.25  # of a tag's height, kept clear on each side
 _UNDER_TAG, _OWN_SHARE = 9, 0.5  # a tag misleads unless more of these nearest points are its own
+_BLANK_SHARE = 0.2  # of the pixels at the lowest value, past which they are a background
 _LEGEND_CHARACTERS = 66  # that fit in one line of a legend
 
 
@@ -136,7 +137,8 @@ def plot_pictures(
 ) -> None:
     """One named strip of pictures under another. Each is (n, I), on the first one's scale.
 
-    `titles` head the n columns. Missing values are pink.
+    `titles` head the n columns. Missing values are pink. Grey pictures with a blank background
+    are drawn as ink on paper, and others as photographs.
     """
     stack = np.stack(list(strips.values())).astype(float)
     low, high = np.fmin.reduce(stack[0], axis=None), np.fmax.reduce(stack[0], axis=None)
@@ -148,7 +150,8 @@ def plot_pictures(
     pictures = np.pad(pictures, [(0, 0), (1, 1), (0, 0), (1, 1), (0, 0)])
     height, width = image.height + 2, image.width + 2
     sheet = pictures.reshape(len(strips) * height, -1, pictures.shape[-1])
-    shades = colormaps["gray_r"].with_extremes(bad=_MISSING)
+    is_ink = np.mean(stack[0] == 0) > _BLANK_SHARE
+    shades = colormaps["gray_r" if is_ink else "gray"].with_extremes(bad=_MISSING)
     if sheet.shape[-1] > 1:
         gaps = np.isnan(sheet).any(-1, keepdims=True)
         sheet = np.where(gaps, shades.get_bad()[: sheet.shape[-1]], sheet)

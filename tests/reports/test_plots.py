@@ -152,3 +152,11 @@ def test_numbers_keep_the_figures_that_matter(value, spread, text):
 def test_values_are_shown_as_the_user_wrote_them(cells):
     table = read_frame(pd.DataFrame({"a": cells * 2}))
     assert [cell(value, table.features[0]) for value in table.values[:2, 0]] == cells
+
+
+def test_a_photograph_is_no_negative_and_ink_is_dark(axes):
+    photograph = np.arange(12.0)
+    for row, brightness in [(photograph, 1), (np.maximum(photograph, 6), 0)]:
+        reports.plot_pictures(axes, {"row": row[None]}, (3, 4))
+        image = axes.images[-1]
+        assert image.to_rgba(image.get_array())[3, 4, 0] == brightness  # of the highest pixel
