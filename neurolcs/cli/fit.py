@@ -71,6 +71,7 @@ def fit(
 
         from neurolcs.cli.display import print_summary, progress_bar, where_files_are
         from neurolcs.estimators.neural.ycsae import YCSAE
+        from neurolcs.runs.applying import sized
         from neurolcs.runs.reduction import run_reduction
         from neurolcs.runs.source import table_source
         from neurolcs.runs.verdict import JUST_PCA, is_just_pca, spelled_scores
@@ -94,7 +95,9 @@ def fit(
         if not team.is_alone:
             counts = team.each(lambda: f"{table.values.shape[0]:,}")
             print(f"{team.size} processes hold {' + '.join(counts)} rows. The first has ", end="")
-        print(table.describe(name_numbers=True), flush=True)
+        print(table.describe(name_numbers=not shape), flush=True)
+        if shape:
+            print(f"Rows are taken for images of {sized(shape)}", flush=True)
         source = table_source(data, label, ignore or [], options)
         with progress_bar("YCSAE") as show:
             model, summary = run_reduction(

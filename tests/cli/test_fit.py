@@ -139,3 +139,23 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--decimal" in result.stdout
     assert not re.findall(r"\| +(torch|numpy|pandas|sklearn|numba)\n", result.stderr)
+
+
+@pytest.mark.filterwarnings("default::UserWarning")
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)], ids=["channels last", "first"])
+def test_images_unlike_the_fits_are_not_transformed_in_silence(cli, order):
+    images = np.random.default_rng(0).integers(256, size=(40, 4, 6, 3)).transpose(order)
+    shape = "x".join(map(str, images.shape[1:]))
+    np.save("fit.npy", images)
+    assert f"images of {shape}" in cli("fit", "fit.npy", "--steps", 80, "--out", "run")[1]
+    for later, code, said in [
+        (images // 2, 0, ""),
+        (images.reshape(40, -1), 0, ""),
+        (images.swapaxes(1, 3), 1, f"the fit's were {shape}: put their axes in the same order"),
+        (images.reshape(40, 8, 9), 0, "note: later.npy: its images are 8x9"),
+        (images / 255, 0, "note: later.npy: its pixels run from 0 to 1, and the fit's from 0 to"),
+    ]:
+        np.save("later.npy", later)
+        status, _, error = cli("transform", "run", "later.npy", "--overwrite")
+        assert (status, error.count("\n")) == (code, bool(said))
+        assert said in error
