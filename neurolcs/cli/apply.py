@@ -69,6 +69,8 @@ def _apply(
     from neurolcs.data.options import ReadOptions
     from neurolcs.data.writing import output_format, write_codes
 
+    if data.is_dir():
+        raise ValueError(f"{data} is a folder, and this takes one file: give it each shard in turn")
     output_format(out)
     if out.exists() and data.exists() and out.samefile(data):
         raise ValueError(f"--out is {data}, the file being read: choose another")

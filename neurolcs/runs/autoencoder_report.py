@@ -48,13 +48,15 @@ def add_autoencoder(
     advice = "Pass --data for the embedding, the worst rows and PCA."
     if path is None:
         page.notes.append(f"Nothing records where the table is. {advice}")
-    elif data is None and path.is_dir():
-        page.notes.append(f"The table is a folder of shards, and a report reads one. {advice}")
-    elif data is None and not path.is_file():
+    elif data is None and not (path.is_file() or path.is_dir()):
         page.notes.append(f"The table is no longer at {path}. {advice}")
     else:
         try:
-            reading = source | {"options": options_for(model, source, path, [], options)}
+            # A folder's columns are judged afresh, so it needs the options that chose them too.
+            chosen = source.get("options", {}) | options
+            if not path.is_dir():
+                chosen = options_for(model, source, path, [], options)
+            reading = source | {"options": chosen}
             sample, doubts = read_sample(model, reading, path, saved.settings().get("data"), label)
             seen = _reconstruct(model, sample)
         except (OSError, ValueError) as error:

@@ -3,6 +3,8 @@
 import mmap
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurolcs.data import limits
+from neurolcs.data.columns import used
 from neurolcs.data.names import shown
 from neurolcs.data.tables import ReadOptions, Table
 from neurolcs.estimators.neural.ycsae import YCSAE
+from neurolcs.neural.devices.distributed import ALONE
 from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.reports.reconstruction import Sample
-from neurolcs.runs.applying import read_for
+from neurolcs.runs.applying import check_images, read_for
 from neurolcs.runs.measuring import FEWEST_ROWS, inputs_of
 from neurolcs.runs.reduction import table_digest
 
@@ -36,32 +40,56 @@ def read_sample(
 
     def read(file: Path, label: str | None = label) -> Table:
         options = ReadOptions(**source.get("options", {}))
+        if file.is_dir():
+            return _read_folder(model, source, file, label, options)
         table = read_for(model, source | ({"label": label} if label else {}), file, [], options)
         if label and table.labels is None:
             raise ValueError(f"{file}: it has no column {shown(label)} for --label")
         return table
 
-    if path.suffix.lower() == ".npy" and path.stat().st_size > limits.LARGE_BYTES:
-        sample = _sample_in_place(model, path, read)
+    def judged_by_scale(sample: Sample, reason: str) -> tuple[Sample, list[str]]:
         if _is_off_scale(model, sample.table):
             doubt = f"{path.name} is off the model's scale, so it seems not to be the fit's table."
             return sample, [f"{doubt} {_OTHER_DATA}"]
         return sample, [
-            f"Only a sample of {path.name} was read, so it was not compared with the run's "
-            "digest. Its columns agree with the model's scale."
+            f"{reason}, so it was not compared with the run's digest. "
+            "Its columns agree with the model's scale."
         ]
+
+    if path.suffix.lower() == ".npy" and path.stat().st_size > limits.LARGE_BYTES:
+        sample = _sample_in_place(model, path, read)
+        return judged_by_scale(sample, f"Only a sample of {path.name} was read")
     table = read(path)
     n_rows = table.values.shape[0]
     places = _choose_rows(model, n_rows)
     sample = Sample(table.rows(places), places, n_rows)
+    digests = set(digest.split()) if digest else set()  # one from each process of the fit
+    if len(digests) > 1:
+        return judged_by_scale(sample, f"Each process of the fit read only part of {path.name}")
     if label and model.supervised:  # the digest covers the run's own labels
         table = read(path, None)
     notes = []
     if digest is None:
         notes = [f"Nothing records the table of the fit, so {path.name} may be another."]
-    elif digest != table_digest(table, model.supervised):
+    elif table_digest(table, model.supervised) not in digests:
         notes = [f"{path.name} differs from the table of the fit. {_OTHER_DATA}"]
     return sample, notes
+
+
+def _read_folder(
+    model: YCSAE, source: dict[str, Any], folder: Path, label: str | None, options: ReadOptions
+) -> Table:
+    """A folder of shards, read as a fit reads it. `label` names other labels than the run's."""
+    from neurolcs.data.shards import read_shards  # which brings Parquet's reader
+
+    read = partial(read_shards, folder, ALONE, ignore=source.get("ignore", ()), options=options)
+    table = read(label=source.get("label"))
+    check_images(model, table, folder)
+    if table.features != used(model.columns_):
+        raise ValueError(
+            f"{folder} has other columns or levels than the fit's table: pass one shard as --data"
+        )
+    return replace(table, labels=read(label=label).labels) if label else table
 
 
 def _choose_rows(model: YCSAE, n_rows: int) -> NDArray[np.int64]:

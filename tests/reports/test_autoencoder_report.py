@@ -1,5 +1,6 @@
 """`neurolcs report` on YCSAE's runs."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -154,3 +155,26 @@ def test_neither_gymnasium_nor_numba_is_imported(run):
         "print(sorted({'gymnasium', 'numba', 'matplotlib.pyplot', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['torch']\n"
+
+
+def test_a_folder_of_shards_is_found_again(cli, report):
+    Path("shards").mkdir()
+    for part, rows in TABLE.assign(zone=KIND + 7, side=KIND).groupby(TABLE.index // 40):
+        rows.to_parquet(f"shards/{part}.parquet", index=False)
+    reading = "--label", "kind", "--ignore", "side", "--kind", "zone=category"
+    assert cli("fit", "shards", *reading, *QUICK)[0] == 0
+    page = report("run")
+    assert (page.titles, page.notes, page.facts["Table"]) == (WITH_ROWS, "", "shards, 120 rows")
+    assert report("run", "--label", "zone").rows("Main rules")[0]["label"][0] in "78"
+    assert "each shard in turn" in cli("transform", "run", "shards")[2]
+    Path("shards/2.parquet").unlink()
+    assert "shards differs" in report("run").notes
+
+
+@pytest.mark.parametrize(("other", "note"), [(None, ""), ("0" * 64, "read only part")])
+def test_a_fit_on_two_processes_is_not_said_to_have_had_another_table(run, report, other, note):
+    record = json.loads((run / "settings.json").read_text())
+    record["settings"]["data"] += f" {other or record['settings']['data']}"
+    (run / "settings.json").write_text(json.dumps(record))
+    notes = report(run).notes
+    assert note in notes and "differs" not in notes
