@@ -24,7 +24,7 @@ def transform(
     *,
     options: dict[str, Any],
 ) -> None:
-    """Write each row's code, after its label and other columns."""
+    """Write each row's code, beside its label and ids."""
 
     def codes(model: Any, rows: Any) -> tuple[Any, list[str]]:
         model.set_params(output="embedding")
@@ -44,7 +44,7 @@ def score(
     *,
     options: dict[str, Any],
 ) -> None:
-    """Write how typical each row is, and its rank from the most unusual."""
+    """Write how typical each row is, and rank the oddest first."""
 
     def scores(model: Any, rows: Any) -> tuple[Any, list[str]]:
         import numpy as np

@@ -55,4 +55,5 @@ def where_files_are(folder: Path) -> dict[str, object]:
     return {
         "model": folder / "model.safetensors",
         "curves": f"tensorboard --logdir {shlex.quote(str(folder))}",
+        "report": f"neurolcs report {shlex.quote(str(folder))}",
     }

@@ -25,13 +25,20 @@ def fit(
     components: Annotated[
         int | None, Option(min=1, help="Numbers in a row's code. Default: 2, or the paper's 5.")
     ] = None,
-    label: Annotated[str | None, Option(metavar="COLUMN", help="The label's column.")] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="A column to score the codes on; not a feature.")
+    ] = None,
     ignore: Ignore = None,
-    supervised: Annotated[bool, Option("--supervised", help="Let labels shape the codes.")] = False,
+    supervised: Annotated[
+        bool, Option("--supervised", help="Let --label shape the codes.")
+    ] = False,
     rules: Annotated[
         int | None, Option(help="The population's size. Default: by the data.")
     ] = None,
-    scale: Annotated[str, Option(help="auto, columns, shared or range.")] = "auto",
+    scale: Annotated[
+        str,
+        Option(help="auto; columns (standardise each); shared (one unit for all); range (0 to 1)."),
+    ] = "auto",
     target_error: Annotated[
         float | None, Option(help="Evolve the shortest codes that lose this share of variance.")
     ] = None,
@@ -39,8 +46,10 @@ def fit(
         str | None, Option(metavar="HxW", help="Rows are images or signals: 28x28, 32x32x3, 1x500.")
     ] = None,
     steps: Annotated[int | None, Option(min=1, help="The most rows to learn from.")] = None,
-    evolve: Annotated[bool, Option(help="Whether the GA runs.")] = True,
-    paper: Annotated[bool, Option("--paper", help="The published algorithm.")] = False,
+    evolve: Annotated[bool, Option(help="Whether the genetic algorithm runs.")] = True,
+    paper: Annotated[
+        bool, Option("--paper", help="Run the published algorithm, not the default.")
+    ] = False,
     out: Out = None,
     seed: Seed = 0,
     device: Device = "auto",
@@ -49,7 +58,7 @@ def fit(
     *,
     options: dict[str, Any],
 ) -> None:
-    """Train an autoencoder on a table."""
+    """Train a YCSAE that reduces a table or images."""
     from neurolcs.data.names import counted
     from neurolcs.data.tables import ReadOptions
 

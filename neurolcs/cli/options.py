@@ -7,7 +7,7 @@ from typer import Option
 
 Out = Annotated[Path | None, Option(help="The run folder. Default: a new one under runs/.")]
 Seed = Annotated[int, Option(min=0, help="The same seed repeats a run exactly on the CPU.")]
-Device = Annotated[str, Option(help="cpu, cuda, cuda:1, ...; auto picks CUDA when present.")]
+Device = Annotated[str, Option(help="cpu, cuda or cuda:N; auto picks CUDA for large work.")]
 Resume = Annotated[bool, Option("--resume", help="Continue the interrupted run in --out.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already at --out.")]
 

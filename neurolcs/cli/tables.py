@@ -11,7 +11,7 @@ from typer import Argument, Option
 FILES = ".csv, .xlsx, .parquet, .arff, .svm, .npy or .npz"
 Data = Annotated[Path, Argument(help=f"A {FILES} file.")]
 Ignore = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="A column that is no feature. Repeatable.")
+    list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeatable.")
 ]
 
 
@@ -23,14 +23,14 @@ def _option(kind: Any, metavar: str, text: str) -> Any:
 _OPTIONS = {
     "separator": _option(str, "CHAR", "What is between cells: a character, tab or space."),
     "decimal": _option(str, "CHAR", "The decimal mark: '.' or ','."),
-    "encoding": _option(str, "NAME", "The text's, such as cp1251."),
+    "encoding": _option(str, "NAME", "The text's encoding, such as cp1251."),
     "header_row": _option(int, "ROW", "The row of names, from 1; 0 if there is none."),
     "first_row": _option(int, "ROW", "The first row of data."),
     "last_row": _option(int, "ROW", "The last row of data."),
     "blank_rows": _option(str, "keep|skip", "Whether blank rows are missing values."),
     "sheet": _option(str, "NAME", "A workbook's sheet, or an .npz file's array."),
     "missing": _option(list[str], "TEXT", "Another spelling of missing. Repeatable."),
-    "keep": _option(list[str], "COLUMN", "A feature that looks like an id. Repeatable."),
+    "keep": _option(list[str], "COLUMN", "Use a column that looks like an id. Repeatable."),
     "kind": _option(
         list[str],
         "COLUMN=KIND",

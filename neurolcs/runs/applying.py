@@ -45,7 +45,10 @@ def open_autoencoder(run: Path, device: str | None = None) -> tuple[YCSAE, dict[
         raise ValueError(f"{run} is not a run folder: it has no {MODEL_FILE}")
     model = load(run, device)
     if not isinstance(model, YCSAE):
-        raise ValueError(f"{run} holds a {type(model).__name__}, and this needs a YCSAE")
+        raise ValueError(
+            f"{run} holds a {type(model).__name__}, and this needs a YCSAE: "
+            "to predict, open it in Python with neurolcs.load"
+        )
     return model, read_source(folder) if folder else {}
 
 
