@@ -81,9 +81,9 @@ def fit(
         from neurolcs.cli.display import print_summary, progress_bar, where_files_are
         from neurolcs.estimators.neural.ycsae import YCSAE
         from neurolcs.runs.applying import sized
+        from neurolcs.runs.measuring import JUST_PCA, is_just_pca, spelled_scores
         from neurolcs.runs.reduction import run_reduction
         from neurolcs.runs.source import table_source
-        from neurolcs.runs.verdict import JUST_PCA, is_just_pca, spelled_scores
 
         shape = tuple(map(int, re.split("[x,]", image_shape))) if image_shape else table.image_shape
         if earlier and not image_shape and earlier.get("image_shape") is None:

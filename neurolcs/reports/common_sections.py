@@ -1,14 +1,16 @@
-"""The sections of every report: learning curves, the rules' statistics, and settings."""
+"""The sections that reports share: curves, the rules' statistics, settings and columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import pandas as pd
 
+from neurolcs.data.columns import KINDS, Column
 from neurolcs.data.wording import number, plain
 from neurolcs.reports.curves import Log, plot_curves, plot_rule_statistic
 from neurolcs.reports.page import THIRD, Listing, Picture, Section
 
+_MOST_NAMED = 60  # columns of each kind
 _CURVES = {
     "The error in the model's scaled units, or a classifier's log-loss": (
         "error/train",
@@ -65,3 +67,21 @@ def population_section(rules: pd.DataFrame) -> Section:
 
 def settings_section(settings: Mapping[str, object]) -> Section:
     return Section("Settings", facts={name: plain(value, 80) for name, value in settings.items()})
+
+
+def columns_section(columns: Sequence[Column]) -> Section:
+    rows = []
+    for kind in KINDS:
+        group = [column for column in columns if column.kind == kind]
+        group.sort(key=lambda column: not column.detail())  # those with most to tell come first
+        named = ", ".join(map(_described, group[:_MOST_NAMED]))
+        if len(group) > _MOST_NAMED:
+            named += f" and {len(group) - _MOST_NAMED:,} more"
+        if group:
+            rows.append({"kind": kind, "count": f"{len(group):,}", "columns": named})
+    return Section("Columns", "What the fit took each column for.", listing=Listing(rows))
+
+
+def _described(column: Column) -> str:
+    detail = plain(column.detail(), 60)
+    return plain(column.name) + (f" ({detail})" if detail else "")

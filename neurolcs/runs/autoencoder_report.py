@@ -13,7 +13,7 @@ from neurolcs.data.names import counted
 from neurolcs.data.wording import number, plain
 from neurolcs.estimators.neural.ycsae import YCSAE
 from neurolcs.neural.inputs.matrix import Matrix
-from neurolcs.reports.columns_section import columns_section
+from neurolcs.reports.common_sections import columns_section
 from neurolcs.reports.curves import pulled_in
 from neurolcs.reports.embedding_section import embedding_section
 from neurolcs.reports.errors_section import errors_section
@@ -24,10 +24,19 @@ from neurolcs.reports.reconstruction import Reconstruction, Sample
 from neurolcs.reports.rules_section import rules_section
 from neurolcs.runs.applying import options_for
 from neurolcs.runs.folder import SUMMARY_FILE
-from neurolcs.runs.measuring import HELD_OUT, Floats, Pca, inputs_of, label_scores, rival_of
+from neurolcs.runs.measuring import (
+    HELD_OUT,
+    JUST_PCA,
+    Floats,
+    Pca,
+    inputs_of,
+    is_just_pca,
+    label_scores,
+    rival_of,
+    spelled_scores,
+)
 from neurolcs.runs.reading import SavedRun
 from neurolcs.runs.sampling import read_sample
-from neurolcs.runs.verdict import JUST_PCA, is_just_pca, spelled_scores
 
 
 def add_autoencoder(

@@ -1,4 +1,7 @@
-"""Measuring a fitted autoencoder's errors beside PCA's, on the inputs that its rules see."""
+"""Measuring a fitted autoencoder beside PCA, and the words that summaries and reports use for it.
+
+Errors are those of the inputs that the rules see.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,6 +27,7 @@ from neurolcs.neural.inputs.rows import row_hashes
 
 Floats = NDArray[np.floating[Any]]
 HELD_OUT, TRAINING = "held-out rows", "training rows"  #: where errors are measured
+JUST_PCA = "transform is just PCA, because no better layout was found for this table"
 FEWEST_ROWS = 64  #: in a sample, however wide the table is
 _PCA_CELLS = 2**24  # that PCA is fitted to: more are fairer to it, and take more memory
 _GATHERED_ROWS = 2**16  # the same, where ranks must send them
@@ -129,3 +133,17 @@ def label_scores(model: YCSAE, table: Table) -> CodeScores | None:
 
 def _evenly(places: NDArray[np.int64], most: int) -> NDArray[np.int64]:
     return places[np.linspace(0, len(places) - 1, min(most, len(places))).astype(int)]
+
+
+def is_just_pca(model: YCSAE) -> bool:
+    return model.layout_ == "pca"
+
+
+def spelled_scores(scores: CodeScores) -> str:
+    """As in "accuracy 81.2%, PCA's 74.0%, always guessing the commonest label 61.5%"."""
+    is_accuracy = scores["metric"] == "accuracy"
+    form, guess = (".1%", "the commonest label") if is_accuracy else ("z.3f", "the mean")
+    return (
+        f"{scores['metric']} {scores['codes']:{form}}, PCA's {scores['pca']:{form}}, "
+        f"always guessing {guess} {scores['guess']:{form}}"
+    )

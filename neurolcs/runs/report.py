@@ -6,8 +6,12 @@ from typing import Any
 
 from neurolcs.data.wording import plain
 from neurolcs.files import replacing
-from neurolcs.reports.columns_section import columns_section
-from neurolcs.reports.common_sections import curves_section, population_section, settings_section
+from neurolcs.reports.common_sections import (
+    columns_section,
+    curves_section,
+    population_section,
+    settings_section,
+)
 from neurolcs.reports.label_rules_section import label_rules_section
 from neurolcs.reports.page import SIGNATURE, Page
 from neurolcs.runs.folder import SETTINGS_FILE

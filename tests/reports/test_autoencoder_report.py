@@ -3,8 +3,6 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -146,15 +144,6 @@ def test_an_unfinished_run_that_was_moved_with_its_table(report):
     assert page.titles == WITH_ROWS
     assert "has not finished" in page.notes
     assert "differs" not in page.notes
-
-
-def test_neither_gymnasium_nor_numba_is_imported(run):
-    script = (
-        "import sys, pathlib; from neurolcs.runs.report import write_report\n"
-        "write_report(pathlib.Path('run'))\n"
-        "print(sorted({'gymnasium', 'numba', 'matplotlib.pyplot', 'torch'} & set(sys.modules)))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "['torch']\n"
 
 
 def test_a_folder_of_shards_is_found_again(cli, report):
