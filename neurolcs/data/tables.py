@@ -12,8 +12,10 @@ from neurolcs.data.formats import arff, libsvm
 from neurolcs.data.formats.arrays import Matrix, read_arrays
 from neurolcs.data.formats.delimited import OPENERS, read_text, split_delimited
 from neurolcs.data.formats.grids import find_body
+from neurolcs.data.grid_selection import select_from_grid
+from neurolcs.data.matrix_selection import select_from_matrix
 from neurolcs.data.options import ReadOptions
-from neurolcs.data.selection import Request, select, select_from_matrix
+from neurolcs.data.selection import Request
 from neurolcs.data.table import Table
 
 __all__ = ["ReadOptions", "Table", "read_table"]
@@ -80,7 +82,7 @@ def _read(path: Path, request: Request) -> Table:
         from neurolcs.data.formats.parquet import open_parquet
 
         with open_parquet(path) as body:
-            return select(body, request)
+            return select_from_grid(body, request)
     if suffix in _WORKBOOKS:
         from neurolcs.data.formats.workbooks import read_workbook
 
@@ -100,12 +102,12 @@ def _read(path: Path, request: Request) -> Table:
             found.notes += notes
             if isinstance(found, Matrix):
                 return select_from_matrix(found, request)
-            return select(found, request)
+            return select_from_grid(found, request)
         columns, separator = split_delimited(text, options)
         del text
     body = find_body(columns, options, request.mentioned, request.feature_names)
     body.notes, body.semicolons = notes + body.notes, separator == ";"
-    table = select(body, request)
+    table = select_from_grid(body, request)
     return table if request.features else _with_lost_levels(table)
 
 
