@@ -40,6 +40,9 @@ class Body(RuleTensors, ABC):
     """
 
     niche: ClassVar[int] = 4  #: how many of a row's best matching rules learn from it, and vote
+    #: the ranks over which a rule's share of a row falls by a factor of e: more is smoother, and
+    #: fewer more specialised
+    rank_decay: ClassVar[float] = 1.0
     general_cost: ClassVar[float] = 1.0  #: where the general rule ranks; others match below 1
     steps: ClassVar[int] = 4  #: in a round at least: more learn more from it, and cost time
     stream_passes: ClassVar[int] = 1  #: over the rows of one call of `partial_fit`
@@ -84,11 +87,6 @@ class Body(RuleTensors, ABC):
     def n_features(cls, n_inputs: int, settings: Settings) -> int:
         """The width of the body's widest layer, from which its memory is estimated."""
         return 1 + n_inputs + settings.n_nodes
-
-    @classmethod
-    def sharing(cls, settings: Settings) -> float:
-        """The reach of `credit.rank_weights`: wider is smoother, and narrower more specialised."""
-        return 1.0
 
     def describe(self) -> dict[str, Tensor]:
         """More columns for `describe_rules()` and the logs, each (N,)."""

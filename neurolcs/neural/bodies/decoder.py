@@ -46,6 +46,7 @@ _CAUTION = 32  # times the overfitting: rules this close in error share a row, w
 @dataclass
 class Decoder(Body):
     niche: ClassVar[int] = MATCH_SET
+    rank_decay: ClassVar[float] = 2.5  # only for usefulness: `appraise` shares rows out by error
     steps: ClassVar[int] = 8
 
     offsets: Tensor = saved_as("offsets")  #: (N, H + 1, E) the last row is the bias's
@@ -82,11 +83,6 @@ class Decoder(Body):
     @classmethod
     def n_features(cls, n_inputs: int, settings: Settings) -> int:
         return 0
-
-    @classmethod
-    def sharing(cls, settings: Settings) -> float:
-        """Only for usefulness, since `appraise` shares rows out by their errors."""
-        return 2.5
 
     def n_outputs(self, rules: Regions) -> int:
         return rules.basis.n_inputs

@@ -29,8 +29,11 @@ class Matcher(ABC):
         With `general` false, the general rule takes no part.
         """
 
-    def match_set(self, x: Tensor, k: int) -> Niches:
-        """The `k` rules with the strongest claim to learn from each row, less the general one."""
+    def match_set(self, x: Tensor, k: int, general: tuple[Tensor, Tensor]) -> Niches:
+        """The `k` rules with the strongest claim to learn from each row, less the general one.
+
+        `general` is what `self.general(x)` gave.
+        """
         return self.rank(x, k, general=False)
 
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:

@@ -96,15 +96,12 @@ class Network(Matcher):
         """(B, N): higher for a rule whose plane lies nearer to the row."""
         return self._merits(self.project(x), 0.0)
 
-    def match_set(self, x: Tensor, k: int, general: tuple[Tensor, Tensor] | None = None) -> Niches:
-        """The `k` strongest match outputs, of which up to `MATCH_SET` fire.
-
-        `general` is what `self.general(x)` gives, if the caller has it.
-        """
-        if not self.is_open:
-            return self.rank(x, k, general=False)
+    def match_set(self, x: Tensor, k: int, general: tuple[Tensor, Tensor]) -> Niches:
+        """The `k` strongest match outputs, of which up to `MATCH_SET` fire."""
         niches = self.rank(x, k, general=False)
-        code, cost = general or self.general(x)
+        if not self.is_open:
+            return niches
+        code, cost = general
         cost = cost + _ROUNDING * torch.finfo(x.dtype).eps * code.square().sum(1)
         cost = cost + self.charges(torch.full_like(niches.rule[:, 0], GENERAL))
         niches.matches &= niches.cost < cost[:, None]
@@ -113,7 +110,8 @@ class Network(Matcher):
 
     def whole_match_set(self, x: Tensor) -> Niches:
         """The rules that may fire, and last the general one."""
-        return self.match_set(x, MATCH_SET, general := self.general(x)).with_general(*general)
+        general = self.general(x)
+        return self.match_set(x, MATCH_SET, general).with_general(*general)
 
     def general(self, x: Tensor) -> tuple[Tensor, Tensor]:
         projected = linear(x, self._general, self.bias[:, GENERAL])

@@ -10,13 +10,13 @@ from neurolcs.neural.engine.population import AnyRules
 COUNTS = ("rows", "error", "match_set_size", "unmatched", "offspring", "covers")
 
 
-def rank_weights(k: int, reach: float, device: torch.device) -> Tensor:
+def rank_weights(k: int, decay: float, device: torch.device) -> Tensor:
     """(k,): how much of a row each of its k best matching rules learns from. They sum to 1.
 
-    The weight falls by a factor of e over `reach` places. Ranks have no units. Sharing a row is
+    The weight falls by a factor of e over `decay` places. Ranks have no units. Sharing a row is
     also what keeps a rule with few rows of its own from overfitting them.
     """
-    return (torch.arange(k, device=device, dtype=torch.float32) / -reach).softmax(0)
+    return (torch.arange(k, device=device, dtype=torch.float32) / -decay).softmax(0)
 
 
 def assign_credit(rules: AnyRules, lesson: Lesson, loss: Tensor, rate: Tensor) -> Tensor:

@@ -78,7 +78,7 @@ class Learner(Generic[C, B]):
         complete = matcher.complete if never_waits else matcher.complete_where_needed
         x = complete(batch.x) if gaps else batch.x
         portion = portion or Portion.whole(len(x), context.draws)
-        lesson = self._share_out(matcher, batch, x, portion)
+        lesson = self._match(matcher, batch, x, portion)
         seen, n_rows = lesson.seen, portion.n_rows
         loss, error = rules.body.appraise(rules, matcher, lesson, gaps, context)
 
@@ -159,13 +159,13 @@ class Learner(Generic[C, B]):
             self.rules.usefulness[count:] = 0
             self.rules.condition.vacate(slice(count, None))
 
-    def _share_out(self, matcher: Matcher, batch: Batch, x: Tensor, portion: Portion) -> Lesson:
+    def _match(self, matcher: Matcher, batch: Batch, x: Tensor, portion: Portion) -> Lesson:
         """Each row teaches its best matching rules, by their rank, and the general rule in full."""
-        body, settings = self.rules.body, self.context.settings
-        ranked = matcher.match_set(x, body.niche + 1)
+        body, general = self.rules.body, matcher.general(x)
+        ranked = matcher.match_set(x, body.niche + 1, general)
         niches = ranked.first(ranked.rule.shape[1] - 1)
-        learners = niches.with_general(*matcher.general(x))
-        shares = credit.rank_weights(niches.rule.shape[1], body.sharing(settings), x.device)
+        learners = niches.with_general(*general)
+        shares = credit.rank_weights(niches.rule.shape[1], body.rank_decay, x.device)
         weight = pad(shares * niches.matches, (0, 1), value=1.0)
         pairs, seen = Pairs(learners.rule, len(self.rules)), self.rules.basis.project(x)
         return Lesson(batch, x, ranked, learners, weight, pairs, seen, x[:0], portion)

@@ -229,7 +229,7 @@ class Regions(Member):
         Each row teaches its `best` rules, (n, K), by their rank, and the general rule in full.
         """
         rules, body = self.rules, self.rules.body
-        shares = credit.rank_weights(best.shape[1], Body.sharing(self.settings), x.device)
+        shares = credit.rank_weights(best.shape[1], Body.rank_decay, x.device)
         rule = pad(best, (0, 1), value=GENERAL)
         weight = examples.weight[:, None] * pad(shares * (best != GENERAL), (0, 1), value=1.0)
         rules.experience = Pairs(rule, len(rules)).total(weight)
