@@ -9,7 +9,7 @@ from torch import Tensor
 
 import neurolcs
 from neurolcs import NeuralAnticipator
-from neurolcs.neural.bodies.base import Body
+from neurolcs.neural.bodies.base import VotingBody
 from neurolcs.neural.conditions.base import Condition, Matcher
 from neurolcs.neural.engine.niches import GENERAL, Niches
 from neurolcs.neural.engine.population import RuleKind
@@ -56,7 +56,7 @@ class Box(Condition):
 
 
 @dataclass
-class Constant(Body):
+class Constant(VotingBody):
     value: Tensor = saved_as("value")
 
     @classmethod

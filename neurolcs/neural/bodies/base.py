@@ -1,6 +1,6 @@
 """What the learner asks of a body. A new kind is one file that subclasses `Body`.
 
-The defaults suit a body that predicts a target, for which the rules that match a row vote.
+A kind that predicts a target subclasses `VotingBody`, and need only give each rule's outputs.
 """
 
 from abc import ABC, abstractmethod
@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from neurolcs.neural.conditions.base import Matcher
-from neurolcs.neural.engine import operators
 from neurolcs.neural.engine.niches import TINY, Batch, Lesson, Niches
 from neurolcs.neural.engine.population import AnyRules, RuleTensors
 from neurolcs.neural.engine.settings import Context, Settings
@@ -53,8 +52,15 @@ class Body(RuleTensors, ABC):
         """Bodies for `rules`, whose conditions have just covered the sample `batch`."""
 
     @abstractmethod
-    def forward(self, rules: AnyRules, niches: Niches, x: Tensor) -> Tensor:
-        """(B, K, O): the outputs of each row's rules in `niches`."""
+    def test(self, rules: AnyRules, batch: Batch, settings: Settings) -> Tensor:
+        """(B,): each row's squared error. Nothing changes."""
+
+    @abstractmethod
+    def appraise(
+        self, rules: AnyRules, matcher: Matcher, lesson: Lesson, gaps: bool, context: Context
+    ) -> tuple[Tensor, Tensor]:
+        """Set the errors in `lesson`. Returns (B, K): what each row would lose without each of
+        its specialised rules; and (B,): its error."""
 
     @abstractmethod
     def learn(self, rules: AnyRules, lesson: Lesson, context: Context) -> None: ...
@@ -92,33 +98,6 @@ class Body(RuleTensors, ABC):
         """More columns for `describe_rules()` and the logs, each (N,)."""
         return {}
 
-    def answer(
-        self, rules: AnyRules, matcher: Matcher, x: Tensor, settings: Settings
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Who answers for each row: rules, (B, K), their shares, and their outputs, (B, K, O)."""
-        niches = matcher.rank(x, self.niche)
-        return niches.rule, votes(rules, niches, settings), self.forward(rules, niches, x)
-
-    def test(self, rules: AnyRules, batch: Batch, settings: Settings) -> Tensor:
-        """(B,): each row's squared error. Nothing changes."""
-        matcher = rules.condition.matcher(rules, settings, batch.x.dtype)
-        _, shares, outputs = self.answer(rules, matcher, batch.x, settings)
-        return ((shares[..., None] * outputs).sum(1) - batch.targets).square().sum(1)
-
-    def appraise(
-        self, rules: AnyRules, matcher: Matcher, lesson: Lesson, gaps: bool, context: Context
-    ) -> tuple[Tensor, Tensor]:
-        """Set the errors in `lesson`. Returns (B, K): what each row would lose without each of
-        its specialised rules; and (B,): its error. Here a rule is worth the error it handles."""
-        misses = self.forward(rules, lesson.learners, lesson.x) - lesson.batch.targets[:, None]
-        lesson.learners.error = misses.square().sum(2).clamp(TINY, _WORST_ERROR)
-        count = lesson.weight.shape[1] - 1
-        shares = votes(rules, lesson.ranked.first(max(1, count)), context.settings)
-        joint = (misses[:, : shares.shape[1]] * shares[..., None]).sum(1)
-        error = joint.square().sum(1, keepdim=True).clamp(TINY, _WORST_ERROR)
-        lesson.ranked.error[:, :1] = error  # which decides where the GA runs
-        return (shares * error)[:, :count], error[:, 0]
-
     def review(self, rules: AnyRules, held_out: Batch, context: Context) -> Review:
         """Judge a round. A body may also adjust what all its rules share, such as a step size."""
         error = self.test(rules, held_out, context.settings).mean()
@@ -144,10 +123,38 @@ class Body(RuleTensors, ABC):
         """See a stream's next batch, before it is learnt."""
 
 
-def vary_size(size: Tensor, rate: Tensor, context: Context) -> Tensor:
-    """Grow or shrink each hidden layer with probability `rate`, by up to a quarter of its limit."""
-    limit, uniform = context.settings.n_nodes, context.draws.uniform(2, len(size))
-    return operators.mutate(size.float(), rate, limit / 4, uniform).round().long().clamp(1, limit)
+@dataclass
+class VotingBody(Body):
+    """A body that predicts a target. The rules that match a row vote on it."""
+
+    @abstractmethod
+    def forward(self, rules: AnyRules, niches: Niches, x: Tensor) -> Tensor:
+        """(B, K, O): the outputs of each row's rules in `niches`."""
+
+    def answer(
+        self, rules: AnyRules, matcher: Matcher, x: Tensor, settings: Settings
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Who answers for each row: rules, (B, K), their shares, and their outputs, (B, K, O)."""
+        niches = matcher.rank(x, self.niche)
+        return niches.rule, votes(rules, niches, settings), self.forward(rules, niches, x)
+
+    def test(self, rules: AnyRules, batch: Batch, settings: Settings) -> Tensor:
+        matcher = rules.condition.matcher(rules, settings, batch.x.dtype)
+        _, shares, outputs = self.answer(rules, matcher, batch.x, settings)
+        return ((shares[..., None] * outputs).sum(1) - batch.targets).square().sum(1)
+
+    def appraise(
+        self, rules: AnyRules, matcher: Matcher, lesson: Lesson, gaps: bool, context: Context
+    ) -> tuple[Tensor, Tensor]:
+        """A rule is worth the error of the rows that it votes on."""
+        misses = self.forward(rules, lesson.learners, lesson.x) - lesson.batch.targets[:, None]
+        lesson.learners.error = misses.square().sum(2).clamp(TINY, _WORST_ERROR)
+        count = lesson.weight.shape[1] - 1
+        shares = votes(rules, lesson.ranked.first(max(1, count)), context.settings)
+        joint = (misses[:, : shares.shape[1]] * shares[..., None]).sum(1)
+        error = joint.square().sum(1, keepdim=True).clamp(TINY, _WORST_ERROR)
+        lesson.ranked.error[:, :1] = error  # which decides where the GA runs
+        return (shares * error)[:, :count], error[:, 0]
 
 
 def votes(rules: AnyRules, niches: Niches, settings: Settings) -> Tensor:

@@ -87,11 +87,6 @@ class Decoder(Body):
     def n_outputs(self, rules: Regions) -> int:
         return rules.basis.n_inputs
 
-    def forward(self, rules: Regions, niches: Niches, x: Tensor) -> Tensor:
-        return Decoding(self, Network(rules, x.dtype, priced=True)).outputs(
-            niches.rule, niches.code
-        )
-
     def test(self, rules: Regions, batch: Batch, settings: Settings) -> Tensor:
         network = rules.condition.matcher(rules, settings, batch.x.dtype)
         return Decoding(self, network).best(batch.x).error[:, 0]

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad, silu
 
-from neurolcs.neural.bodies.base import Body, Review, vary_size
+from neurolcs.neural.bodies.base import Review, VotingBody
 from neurolcs.neural.engine import operators
 from neurolcs.neural.engine.niches import GENERAL, Batch, Lesson, Niches
 from neurolcs.neural.engine.population import AnyRules, RuleTensors
@@ -62,7 +62,7 @@ class Soap(RuleTensors):
 
 
 @dataclass
-class Perceptron(Body):
+class Perceptron(VotingBody):
     """Inputs, three layers of M SiLU nodes, O linear outputs. A layer's last row is its biases."""
 
     stream_passes: ClassVar[int] = 8
@@ -126,8 +126,13 @@ class Perceptron(Body):
                 tensor[GENERAL + 1 :] = tensor[GENERAL]
 
     def vary(self, rules: AnyRules, population: AnyRules, context: Context) -> None:
-        """The nodes that came from the general rule stay: losing one undoes its training."""
-        self.size = vary_size(self.size, rules.mutation_rate, context)
+        """Grow or shrink the third layer with probability μ, by up to a quarter of its limit.
+
+        The nodes that came from the general rule stay: losing one undoes its training.
+        """
+        limit, uniform = context.settings.n_nodes, context.draws.uniform(2, len(self.size))
+        size = operators.mutate(self.size.float(), rules.mutation_rate, limit / 4, uniform)
+        self.size = size.round().long().clamp(1, limit)
         self.size.clamp_min_(population.body.size[GENERAL])
 
     def inherit(self, old: Self) -> None:
