@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from neurolcs.neural.conditions.network import LOCALITY_IN_CODES, Network
-from neurolcs.neural.conditions.region import Regions
+from neurolcs.neural.conditions.subspaces import Subspaces
 from neurolcs.neural.devices.tracing import is_traced
 from neurolcs.neural.engine.niches import GENERAL, Niches, Pairs, squared_lengths
 from neurolcs.neural.inputs.basis import Basis
@@ -61,7 +61,7 @@ class Shortlists:
 
         for part in _PARTS:
             trial = listing(slice(_JUDGED_ROWS, None), n_rules // part)
-            found = Shortlisted(network.rules, trial, x.dtype, network.charge is not None)
+            found = Shortlisted(network, trial)
             cost = found.rank(x[:_JUDGED_ROWS], _BEST, LOCALITY_IN_CODES).cost
             if (cost / best.cost[:_JUDGED_ROWS]).clamp_max(2).mean() < 1 + _MOST_LOST:
                 return listing(slice(None), n_rules // part)
@@ -76,9 +76,14 @@ class Shortlisted(Network):
     """On a CPU, many rows are sorted by district, and each district has a small network. Otherwise
     all the rules are evaluated and the unlisted ones barred, which gives the same answer."""
 
-    def __init__(self, rules: Regions, lists: Shortlists, dtype: torch.dtype, priced: bool) -> None:
-        super().__init__(rules, dtype, priced)
-        self.lists, self._centres = lists, lists.centres.to(dtype)
+    def __init__(self, whole: Network, lists: Shortlists) -> None:
+        """It shares the weights of `whole`, which matches a row against all the rules."""
+        vars(self).update(vars(whole))
+        self._whole, self.lists, self._centres = whole, lists, lists.centres.to(whole.layers.dtype)
+
+    @cached_property
+    def planes(self) -> Subspaces:
+        return self._whole.planes
 
     def rank(self, x: Tensor, k: int, locality: float = 0.0, *, general: bool = True) -> Niches:
         if is_traced() or not x.is_cpu or len(x) < _FEWEST_ROWS:
@@ -117,10 +122,6 @@ class Shortlisted(Network):
         return self.lists.limit[0] + locality * self.lists.limit[1]
 
     @cached_property
-    def _whole(self) -> Network:
-        return Network(self.rules, self.layers.dtype, self.charge is not None)
-
-    @cached_property
     def _unlisted(self) -> Tensor:
         """(G, N) bool: True for a rule that is not on a district's list."""
         ones = self._centres.new_ones(len(self._centres), self.n_rules)
@@ -130,19 +131,9 @@ class Shortlisted(Network):
     def _districts(self) -> list[Network]:
         """They take rows in the basis."""
         rules = self.rules.without_bodies()
-        rules.basis, options = (
-            Basis.none(self._centres),
-            (self.layers.dtype, self.charge is not None),
-        )
-        return [Network(rules.take(own), *options) for own in self.lists.rules]
-
-
-def network_of(
-    rules: Regions, lists: Shortlists | None, dtype: torch.dtype, *, priced: bool
-) -> Network:
-    return (
-        Network(rules, dtype, priced) if lists is None else Shortlisted(rules, lists, dtype, priced)
-    )
+        rules.basis = Basis.none(self._centres)
+        dtype, priced = self.layers.dtype, self.charge is not None
+        return [Network(rules.take(own), dtype, priced) for own in self.lists.rules]
 
 
 def _nearest(x: Tensor, centres: Tensor) -> Tensor:

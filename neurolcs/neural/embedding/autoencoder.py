@@ -93,8 +93,8 @@ class Autoencoder(Engine[Region, Decoder]):
             kept = self._matchers["encoder"] = RegionEncoder(rules, *parts, *rest)
         return kept
 
-    def matcher(self, dtype: torch.dtype, copy: Regions | None = None) -> Network:
-        return self.encoder.network(dtype, copy)
+    def matcher(self, dtype: torch.dtype, aligned: Regions | None = None) -> Network:
+        return self.encoder.network(dtype, aligned)
 
     def complete(self, x: Tensor) -> Tensor:
         return self.matcher(x.dtype).complete_where_needed(x)

@@ -8,7 +8,7 @@ from torch import Tensor
 from neurolcs.caching import FieldsOnly, derived
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Regions
-from neurolcs.neural.conditions.shortlists import Shortlists, network_of
+from neurolcs.neural.conditions.shortlists import Shortlisted, Shortlists
 from neurolcs.neural.embedding.layout import Embedding
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.niches import GENERAL, TINY
@@ -54,13 +54,14 @@ class RegionEncoder(FieldsOnly):
             units[GENERAL] = (spread + _FAINTEST * spread.sum() + TINY).sqrt()
         return units
 
-    def network(self, dtype: torch.dtype, copy: Regions | None) -> Network:
+    def network(self, dtype: torch.dtype, aligned: Regions | None) -> Network:
         """That of the live rules, or of their `aligned` copy."""
-        key, rules = (dtype, copy is None), copy or self.rules
+        key, rules = (dtype, aligned is None), aligned or self.rules
         if key not in self._networks:
-            lists = self.shortlists if copy is self.aligned else None
-            priced = self.settings.target_error is not None
-            self._networks[key] = network_of(rules, lists, dtype, priced=priced)
+            network = Network(rules, dtype, priced=self.settings.target_error is not None)
+            if self.shortlists is not None and aligned is self.aligned:
+                network = Shortlisted(network, self.shortlists)
+            self._networks[key] = network
         return self._networks[key]
 
     @derived

@@ -149,12 +149,11 @@ class Engine(Generic[C, B]):
         order, held = split(n_rows, self.settings, Draws(self.draws.seed, self.draws.device))
         return order[n_rows - held :]
 
-    def matcher(self, dtype: torch.dtype, copy: Rules[C, B] | None = None) -> Any:
-        """That of the live rules, or of one `copy` of them. It is kept until they learn."""
-        key, rules = (dtype, copy is None), copy or self.rules
-        if key not in self._matchers:
-            self._matchers[key] = rules.condition.matcher(rules, self.settings, dtype)
-        return self._matchers[key]
+    def matcher(self, dtype: torch.dtype) -> Any:
+        """It is kept until the rules learn."""
+        if dtype not in self._matchers:
+            self._matchers[dtype] = self.learner.matcher(dtype)
+        return self._matchers[dtype]
 
     def complete(self, x: Tensor) -> Tensor:
         return x
