@@ -138,6 +138,10 @@ class Reducer(System, Protocol):
     def realigned(self, rows: Rows) -> Self:
         """The same rules with an embedding that is laid out on `rows`. This one doesn't change."""
 
+    def with_more_inputs(self, count: int) -> tuple[Self, Tensor]:
+        """The same rules for `count` inputs, the new ones last; and (B, count): rows like those
+        that they have learnt. It is for a stream of sparse rows. This one doesn't change."""
+
     def oddness(self, x: Tensor) -> Tensor:
         """(B,): how far each row lies from those learnt, as a squared distance."""
 

@@ -21,7 +21,6 @@ from neurolcs.estimators.neural.embedder import Embedder, Parts
 from neurolcs.estimators.neural.guidance import Guidance
 from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
-from neurolcs.neural.embedding.autoencoder import Autoencoder
 from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.embedding.wide_layout import NARROW
 from neurolcs.neural.engine.observer import Observer
@@ -131,7 +130,7 @@ class ReducingModel(NeuralModel[Reducer]):
         rows, scaling = super()._rows(matrix, targets, widen=widen), self._scaling
         if not (widen and isinstance(scaling, SparseScaling) and scaling.is_outgrown_by(matrix)):
             return rows
-        assert isinstance(matrix, SparseMatrix) and isinstance(self._system, Autoencoder)
+        assert isinstance(matrix, SparseMatrix)
         self._scaling = scaling.extended(matrix, self._system.draws.seed)
         self._system, earlier = self._system.with_more_inputs(self._scaling.n_inputs)
         rows = self._as_rows(matrix, targets, rows.device)

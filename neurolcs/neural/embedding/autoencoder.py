@@ -139,8 +139,6 @@ class Autoencoder(Engine[Region, Decoder]):
         return twin
 
     def with_more_inputs(self, count: int) -> tuple[Self, Tensor]:
-        """The same rules for `count` inputs, the new ones last; and (B, count): rows like those
-        that they have learnt. This system doesn't change."""
         twin, error = copy.deepcopy(self), self.rules.error
         twin._open()
         twin.rules.basis = Basis(torch.eye(self.n_outputs, count).to(error))

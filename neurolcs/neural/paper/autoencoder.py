@@ -118,6 +118,9 @@ class PaperAutoencoder:
         """The frame follows the rows by itself."""
         return self
 
+    def with_more_inputs(self, count: int) -> tuple[Self, Tensor]:
+        raise NotImplementedError("the paper's rules see a table's own columns, which are fixed")
+
     def niche_models(self, lift: Callable[[Tensor], Tensor]) -> None:
         return None
 
