@@ -1,6 +1,7 @@
 """A fitted model as a `torch.nn.Module`, which runs the estimator's own code on its own tensors."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from neurolcs.neural.devices.placing import Slot, filled, outline
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.devices.tracing import is_traced
-from neurolcs.neural.inputs.images import ImageShape
+from neurolcs.neural.inputs.images import require_row_shape
 
 
 class Layer(nn.Module):
@@ -24,13 +25,13 @@ class Layer(nn.Module):
         method: str,
         device: torch.device,
         n_features: int,
-        shape: ImageShape | None = None,
+        row_shape: Sequence[int] | None = None,
     ) -> None:
         """`function.method(values, dtype)` is run. `function` is a tree of dataclasses."""
         super().__init__()
         tensors: dict[Slot, Tensor] = {}
         self._outline, self._method = outline(function, tensors), method
-        self.n_features, self.shape = n_features, shape
+        self.n_features, self.row_shape = n_features, row_shape and tuple(row_shape)
         for slot, tensor in tensors.items():
             self.register_buffer(slot.name, tensor.detach().to(device, copy=True).contiguous())
         #: It has the type that rows are scaled in, which `float()` lowers.
@@ -64,8 +65,7 @@ class Layer(nn.Module):
             raise ValueError(
                 f"each row must hold {self.n_features:,} values; got shape {tuple(rows.shape)}"
             )
-        if len(sides) > 1 and self.shape not in (None, ImageShape.parse(sides)):
-            raise ValueError(f"the rows have shape {sides}, but the fit's were {self.shape}")
+        require_row_shape(sides, self.row_shape)
         if self.precision.dtype not in (torch.float32, torch.float64):
             raise ValueError(
                 "distances are differences of squares, which half precision would ruin"

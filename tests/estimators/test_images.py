@@ -130,7 +130,7 @@ def test_a_wrong_shape_is_named(model):
     with pytest.raises(ValueError, match=r"shape \(8, 8\), but image_shape is \(4, 16\)"):
         YCSAE(image_shape=(4, 16)).fit(DIGITS[:9])
     colour = YCSAE(image_shape=(8, 8, 3), **QUICK).fit(np.tile(DIGITS[:9].reshape(9, 64), 3))
-    with pytest.raises(ValueError, match=r"shape \(3, 8, 8\), but image_shape is \(8, 8, 3\)"):
+    with pytest.raises(ValueError, match=r"shape \(3, 8, 8\), but the fit's had \(8, 8, 3\)"):
         colour.transform(np.zeros((2, 3, 8, 8)))
 
 

@@ -128,9 +128,19 @@ def test_rows_of_another_width_are_refused(fitted):
         fitted("frame")[0].to_module()(torch.zeros(2, 10))
 
 
+def test_a_module_takes_the_shapes_that_its_estimator_does():
+    volumes = RNG.normal(size=(30, 2, 3, 4, 2))
+    model = YCSAE(n_rules=4, max_steps=60, random_state=0, device="cpu").fit(volumes)
+    layer = model.to_module()
+    for answer in (model.transform, lambda rows: layer(torch.from_numpy(rows))):
+        assert answer(volumes[:, None]).shape == answer(volumes.reshape(30, -1)).shape == (30, 2)
+        with pytest.raises(ValueError, match=r"\(2, 4, 3, 2\), but the fit's had \(2, 3, 4, 2\)"):
+            answer(volumes.swapaxes(2, 3))
+
+
 def test_other_mistakes_are_named(fitted):
     layer = fitted("images")[0].to_module()
-    with pytest.raises(ValueError, match=r"shape \(4, 16\), but the fit's were"):
+    with pytest.raises(ValueError, match=r"shape \(4, 16\), but the fit's had"):
         layer(torch.zeros(2, 4, 16))
     with pytest.raises(ValueError, match="must be a tensor"):
         layer(X[:2])

@@ -1,6 +1,6 @@
 """The columns that a model was fitted on: matching a user's table to them, and the way back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from neurolcs.data.judging import EMPTY
 from neurolcs.data.levels import MAX_LEVELS, UNSEEN
 from neurolcs.data.table import Table
 from neurolcs.estimators.neural.streams import as_array
+from neurolcs.neural.inputs.images import require_row_shape
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 
 
@@ -102,8 +103,11 @@ class Header(FieldsOnly):
             for column in self.features
         )
 
-    def read(self, model: Any, X: Any) -> Matrix:
-        """The features of `X`, which must have these columns. Those set aside may be absent."""
+    def read(self, model: Any, X: Any, row_shape: Sequence[int] | None = None) -> Matrix:
+        """The features of `X`, which must have these columns. Those set aside may be absent.
+
+        `row_shape` is what the model takes a row for, if the fit's were flat.
+        """
         if isinstance(X, Table):
             if [(c.kind, c.levels) for c in X.features] != [
                 (c.kind, c.levels) for c in self.features
@@ -119,8 +123,7 @@ class Header(FieldsOnly):
                 frames.read_frame(self.framed(model, X), columns=self.columns).values
             )
         data, shape = _as_2d(X)
-        if shape and self.shape and _long_sides(shape) != _long_sides(self.shape):
-            raise ValueError(f"each row of X has shape {shape}, but the fit's had {self.shape}")
+        require_row_shape(shape or (), self.shape or row_shape)
         validate_data(model, data, reset=False, skip_check_array=True)
         if data.dtype == object:
             return self.read(model, _as_frame(data, self.titles))
@@ -246,10 +249,6 @@ def _names(frame: pd.DataFrame) -> list[str]:
 def _counts(labels: Any) -> bool:
     """Whether `labels` are the 0, 1, 2, ... of a frame that was given none."""
     return list(labels) == list(range(len(labels)))
-
-
-def _long_sides(shape: tuple[int, ...]) -> list[int]:
-    return [side for side in shape if side > 1]
 
 
 def _as_2d(X: Any, *, convert: bool = True) -> tuple[Any, tuple[int, ...] | None]:

@@ -55,7 +55,7 @@ class ReducingModel(NeuralModel[Reducer]):
     @property
     def image_shape_(self) -> ImageShape | None:
         """What its rows are taken for: by the shape of the fit's array, or by `image_shape`."""
-        sides = self._header.shape or self.image_shape
+        sides = self._row_shape()
         return ImageShape.parse(sides) if sides else None
 
     def check_parameters(self, n_features: int) -> Settings:
@@ -94,14 +94,16 @@ class ReducingModel(NeuralModel[Reducer]):
         usual = "shared" if self.image_shape_ else "auto"
         return REDUCERS[self.algorithm].automatic.get("scale", usual)
 
+    def _row_shape(self) -> Sequence[int] | None:
+        return self._header.shape or self.image_shape
+
     def _patch_shape(self) -> ImageShape | None:
         """That of images whose patches are to be learnt."""
         shape = self.image_shape_ if self.algorithm == "default" and self._learns_patches else None
         return shape if shape and shape.has_patches else None
 
     def _keeps_zeros(self) -> bool:
-        has_pictures = self.image_shape or self._header.shape
-        return self.algorithm == "default" and self.scale != "range" and not has_pictures
+        return self.algorithm == "default" and self.scale != "range" and not self._row_shape()
 
     def _steady_rows(self) -> int:
         if self._patch_shape():
@@ -136,13 +138,6 @@ class ReducingModel(NeuralModel[Reducer]):
         rows = self._as_rows(matrix, targets, rows.device)
         self._parts = self._embedder.with_wide_layout(rows, None, Observer(), earlier).parts
         return rows
-
-    def _read(self, X: Any) -> Matrix:
-        X = self._unstream(X)[0]
-        matrix, sides = super()._read(X), tuple(getattr(X, "shape", ())[1:])
-        if len(sides) > 1 and self.image_shape_ not in (None, ImageShape.parse(sides)):
-            raise ValueError(f"X's rows have shape {sides}, but image_shape is {self.image_shape}")
-        return matrix
 
     def _is_wide(self, rows: Rows) -> bool:
         """Whether a wide layout stands in for the autoencoders' own."""

@@ -24,7 +24,6 @@ from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
-from neurolcs.neural.inputs.images import ImageShape
 from neurolcs.neural.inputs.matrix import Floats, Matrix, gather
 from neurolcs.neural.layer import Layer
 from neurolcs.neural.supervised.committee import Committee, Training
@@ -216,8 +215,7 @@ class SupervisedModel(TableModel):
         """
         check_is_fitted(self)
         stream, n_features = self._stream.without_rows(), len(self._header.features)
-        shape = ImageShape.parse(self._header.shape or ())
-        return Layer(stream, "predictions", self._main().device, n_features, shape)
+        return Layer(stream, "predictions", self._main().device, n_features, self._row_shape())
 
     def validation_rows(self, n_rows: int) -> NDArray[np.int64]:
         """The rows behind `validation_error_`: each was held out once."""

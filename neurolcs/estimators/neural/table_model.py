@@ -1,6 +1,6 @@
 """What every estimator of tables shares: judging a table's columns, and reading more rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -94,6 +94,10 @@ class TableModel(Model):
     def _kinds(self) -> Kinds:
         return self.column_kinds
 
+    def _row_shape(self) -> Sequence[int] | None:
+        """The sides that a row is taken to have, or None if it is flat."""
+        return self._header.shape
+
     def _keeps_zeros(self) -> bool:
         """Whether a table that is mostly zeros may be learnt as a sparse one."""
         return False
@@ -123,7 +127,7 @@ class TableModel(Model):
         check_is_fitted(self)
         if isinstance(X, Sampled):
             return X.read(self._header, self)
-        return self._header.read(self, self._unstream(X)[0])
+        return self._header.read(self, self._unstream(X)[0], self._row_shape())
 
     def _require_same_data(self, checksum: int) -> None:
         if self._checksum not in (checksum, _UNRECORDED):

@@ -220,9 +220,8 @@ class YCSAE(TransformerMixin, ReducingModel):
         check_choice("output", self.output, ("embedding", "niches"))
         transform = replace(self._embedder.transform(recalls=False), gaps=gaps)
         method = "dense_niches" if self.output == "niches" else "points"
-        return Layer(
-            transform, method, transform.device, len(self._header.features), self.image_shape_
-        )
+        n_features = len(self._header.features)
+        return Layer(transform, method, transform.device, n_features, self._row_shape())
 
     def inverse_transform(self, X: Any) -> Any:
         """(n, I) rows from what `transform` gave: a DataFrame if they have categories or dates."""

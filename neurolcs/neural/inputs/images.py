@@ -44,3 +44,12 @@ class ImageShape(NamedTuple):
         """(B, h, w, 1, 3 or 4) from (B, I). Channels that are no colours are averaged."""
         pictures = self.planes(rows).permute(0, 2, 3, 1)
         return pictures if self.channels in (3, 4) else pictures.mean(3, keepdim=True)
+
+
+def require_row_shape(sides: Sequence[int], fitted: Sequence[int] | None) -> None:
+    """Refuse rows of the shape `sides` if their values are in another order than the fit's were.
+
+    A flat row suits any shape, and a side of 1 changes no order.
+    """
+    if len(sides) > 1 and fitted and [n for n in sides if n > 1] != [n for n in fitted if n > 1]:
+        raise ValueError(f"each row has shape {tuple(sides)}, but the fit's had {tuple(fitted)}")
