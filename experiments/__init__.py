@@ -1,1 +1,1 @@
-"""The papers' figures and the benchmarks. They use the public API only."""
+"""The papers' figures and the benchmarks. Only ablations and counts reach past the public API."""

@@ -40,8 +40,13 @@ def linear_hidden_nodes():
 
 
 @contextmanager
-def every_rule_matches(count: int):
-    with patch.object(decoder, "MATCH_SET", count), patch.object(network, "MATCH_SET", count):
+def every_rule_matches(model: YCSAE):
+    """Without its shortlists too, which would keep most rules from a row."""
+    with (
+        patch.object(decoder, "MATCH_SET", model.n_rules_),
+        patch.object(network, "MATCH_SET", model.n_rules_),
+        patch.object(model._system, "shortlists", None),
+    ):
         yield
 
 
@@ -91,7 +96,7 @@ def compare(name: str, task: Task) -> dict:
     data = Split(name, task.n_components, train, test, np.zeros(len(train)), np.zeros(len(test)))
     ours, few = error(model), fit(n_rules=FEW_RULES)
     matches = model.match(task.test)[:, 1:].sum(1)
-    with every_rule_matches(model.n_rules_):
+    with every_rule_matches(model):
         of_every_rule = error(model)
     return {
         "Rules": model.n_rules_,

@@ -9,6 +9,7 @@ import torch
 
 import neurolcs
 from experiments import gpu_check
+from experiments.reduction.reconstruction import every_rule_matches
 from experiments.synthetic import curved_classes
 from neurolcs import YCSAE, LCSClassifier
 from neurolcs.neural.devices.tracing import solve_positive
@@ -51,6 +52,9 @@ def test_shortlists_give_one_answer_however_rows_come_and_lose_next_to_nothing(t
     model.save(tmp_path / "model")
     later = neurolcs.load(tmp_path / "model").partial_fit(X[:200])
     np.testing.assert_allclose(later.transform(test), points, atol=1e-9)
+    with every_rule_matches(model):
+        best = model.score(test)
+    assert 1.1 * best < model.score(test) < best
     score, model._system.shortlists = model.score(test), None
     assert score == pytest.approx(model.score(test), rel=0.01)
 
