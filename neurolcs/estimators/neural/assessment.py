@@ -14,11 +14,10 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.inputs.matrix import Matrix
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.protocols import Reducer
-from neurolcs.neural.supervised.targets import count_from_the_start
+from neurolcs.neural.supervised.targets import FEW_LABELS, count_from_the_start
 
 NEIGHBOURS = 15
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8000, 2**22, 20  # more rows are more exact, and slower
-_MOST_CLASSES = 20  # among numbers that don't count from 0 or 1
 
 
 class CodeScores(TypedDict):
@@ -31,7 +30,7 @@ class CodeScores(TypedDict):
 
 def is_measurement(labels: pd.Series) -> bool:
     """Whether `labels` are over 20 different numbers, and do not count classes from 0 or 1."""
-    if labels.dtype.kind not in "iuf" or labels.nunique() <= _MOST_CLASSES:
+    if labels.dtype.kind not in "iuf" or labels.nunique() <= FEW_LABELS:
         return False
     values = labels.dropna().unique().astype(float)
     return bool((values % 1).any()) or not count_from_the_start(values)

@@ -49,8 +49,7 @@ class NeuralModel(TableModel, Generic[S]):
 
     def check_parameters(self, n_features: int) -> Settings:
         training_device(self.device, is_large=False)
-        check_ranges(parameters := self._learner_parameters())
-        return learner_settings(parameters, self._system_class(self._chosen_algorithm()))
+        return self._checked_settings()
 
     def _system_class(self, algorithm: str) -> type[S]:
         raise NotImplementedError
@@ -252,6 +251,10 @@ class NeuralModel(TableModel, Generic[S]):
         self._adopt_first()
         return self
 
+    def _checked_settings(self) -> Settings:
+        check_ranges(parameters := self._learner_parameters())
+        return learner_settings(parameters, self._system_class(self._chosen_algorithm()))
+
     def _team(self) -> Team:
         return Team.world() if self.distributed else ALONE
 
@@ -259,13 +262,12 @@ class NeuralModel(TableModel, Generic[S]):
         self, X: Any, y: Any, *, afresh: bool = False, whole: bool = False
     ) -> tuple[Any, Any]:
         """What to learn from: `X` and `y`, or what `pool` makes of all the ranks'."""
-        if self.distributed:  # a refusal of the parameter comes before the want of a group
-            check_ranges(parameters := self._learner_parameters())
-            learner_settings(parameters, self._system_class(self._chosen_algorithm()))
+        if self.distributed:  # a bad parameter is named before a missing process group is
+            self._checked_settings()
         if (team := self._team()).is_alone:
             return self._unstream(X, y, afresh=afresh)
         team.guarded(lambda: training_device(self.device))
-        require_same_parameters(self.settings(), team)
+        require_same_parameters(parameters := self.settings(), team)
         X, y = team.guarded(lambda: self._unstream(X, y, afresh=afresh))
         return pool(X, y, team, learns_labels=parameters["supervised"], whole=whole)
 

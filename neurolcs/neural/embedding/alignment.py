@@ -22,9 +22,9 @@ _WATCHED = 128  # rows that the logged losses are measured on
 
 @dataclass
 class Goals:
-    """What the embedding of B sample rows should do. Each part is optional."""
+    """What the embedding of B sample rows should do."""
 
-    neighbours: Tensor | None = None  #: (B, M) keep these near, and the other rows away
+    neighbours: Tensor  #: (B, M) keep these near, and the other rows away
     places: Tensor | None = None  #: (B, H) stay at these
     hold: Tensor | None = None  #: (B, 1) how firmly to stay
     tether: "Tether | None" = None  #: or stay as firmly as this asks
@@ -77,16 +77,15 @@ def align(
         (z,) = team.joined([blend(table, columns, values)], counts)
         goals.observer.aligning(partial(_losses, z, goals))
         gradient = torch.zeros_like(z)
-        if goals.neighbours is not None:
-            # Wide neighbourhoods and weak repulsion first: clusters form before they separate.
-            progress = 1.0 if goals.places is not None else (step + 1) / steps
-            widest = goals.neighbours.shape[1]
-            narrowing = progress if goals.tether is None else 0.0
-            reach = round(widest + (min(CLOSEST, widest) - widest) * narrowing)
-            _attract(gradient, z, own, goals.neighbours[own, draws.permutation(reach)[:3]])
-            others = z[draws.integers(len(z), 64)]
-            gradient[own] -= REPULSION * progress * _repulsion(z[own], others)
-            (gradient,) = team.sum(gradient)
+        # Wide neighbourhoods and weak repulsion first: clusters form before they separate.
+        progress = 1.0 if goals.places is not None else (step + 1) / steps
+        widest = goals.neighbours.shape[1]
+        narrowing = progress if goals.tether is None else 0.0
+        reach = round(widest + (min(CLOSEST, widest) - widest) * narrowing)
+        _attract(gradient, z, own, goals.neighbours[own, draws.permutation(reach)[:3]])
+        others = z[draws.integers(len(z), 64)]
+        gradient[own] -= REPULSION * progress * _repulsion(z[own], others)
+        (gradient,) = team.sum(gradient)
         if goals.places is not None and goals.hold is not None:
             gradient += goals.hold * (z - goals.places)
         if goals.places is not None and goals.tether is not None:
@@ -97,13 +96,11 @@ def align(
 
 def _losses(z: Tensor, goals: Goals) -> dict[str, Tensor]:
     """On the first few rows of `z`: t-SNE's loss, less a constant."""
-    losses, first = {}, z[:_WATCHED]
-    if goals.neighbours is not None:
-        offset = first[:, None] - embedding(goals.neighbours[:_WATCHED, :CLOSEST], z)
-        kernel = (1 + (first[:, None] - z[-_WATCHED // 2 :]).square().sum(2)).reciprocal()
-        name = "neighbours" if goals.tether is None else "tethered"
-        losses[name] = offset.square().sum(2).log1p().mean() + kernel.mean().log()
-    return losses
+    first = z[:_WATCHED]
+    offset = first[:, None] - embedding(goals.neighbours[:_WATCHED, :CLOSEST], z)
+    kernel = (1 + (first[:, None] - z[-_WATCHED // 2 :]).square().sum(2)).reciprocal()
+    loss = offset.square().sum(2).log1p().mean() + kernel.mean().log()
+    return {"neighbours" if goals.tether is None else "tethered": loss}
 
 
 def _attract(gradient: Tensor, z: Tensor, own: slice, neighbours: Tensor) -> None:

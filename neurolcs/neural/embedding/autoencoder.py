@@ -14,7 +14,6 @@ from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
 from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.conditions.shortlists import Shortlists
 from neurolcs.neural.devices import sizing
-from neurolcs.neural.embedding.alignment import Goals
 from neurolcs.neural.embedding.encoder import RegionEncoder
 from neurolcs.neural.embedding.layout import Embedding, LayoutName
 from neurolcs.neural.engine.draws import Draws
@@ -134,7 +133,7 @@ class Autoencoder(Engine[Region, Decoder]):
     def realigned(self, rows: Rows) -> Self:
         twin, rows = copy.copy(self), rows.distinct()
         sample = twin._shuffle(rows)[1]
-        twin._align(twin.complete(rows.take(sample)), rows)
+        twin._align(twin.complete(rows.take(sample)), rows, Observer())
         twin.kept = None
         return twin
 
@@ -199,14 +198,13 @@ class Autoencoder(Engine[Region, Decoder]):
         self._keep(x)
         return x
 
-    def _align(self, x: Tensor, rows: Rows, observer: Observer | None = None) -> None:
+    def _align(self, x: Tensor, rows: Rows, observer: Observer) -> None:
         self.aligned = self.shortlists = None
         self._matchers = {}
         self.shortlists = Shortlists.find(self.matcher(x.dtype), x)
-        owners, goals = rows.scaling.owners.to(x.device), Goals(observer=observer or Observer())
-        goals.team = rows.team
         if rows.wants_layout:
-            self.embedding = Embedding.fit(self.matcher(x.dtype), x, owners, goals, self.draws)
+            network, owners = self.matcher(x.dtype), rows.scaling.owners.to(x.device)
+            self.embedding = Embedding.fit(network, x, owners, self.draws, observer, rows.team)
         else:
             self.embedding = Embedding.pca(self.rules.condition)
         self.n_laid_out = len(x)
@@ -252,7 +250,7 @@ class Autoencoder(Engine[Region, Decoder]):
             self.capacity = max(self.capacity, self.rules.body.count_rules(*expected))
         self.learner.settle(x, None)
         self._matchers.clear()
-        self._align(x, rows)
+        self._align(x, rows, Observer())
         self.recent = [0.0, 0.0]
 
     def _follow(self, rows: Rows, order: Tensor, x: Tensor) -> None:
@@ -280,7 +278,7 @@ class Autoencoder(Engine[Region, Decoder]):
         count = min(4 * live.n_rules, 2048)
         x = torch.cat([x, old.draw_rows(count, self.draws), live.draw_rows(count, self.draws)])
         known = (_DRIFTED * usual / old.rank(x, 1).error).clamp(0.2, 1.0) ** 4
-        goals = Goals(places=self.embedding.embed(old, x), hold=known)
+        places = self.embedding.embed(old, x)
         self.embedding = self.embedding.follow(old.region, live.region)
-        self.embedding.refine(live, x, goals, self.draws)
+        self.embedding.refine(live, x, places, known, self.draws)
         self.aligned, self.shortlists, self.recent[0] = None, None, self.recent[1]

@@ -11,6 +11,7 @@ from torch.nn.functional import pad
 from neurolcs.neural.conditions.network import Network
 from neurolcs.neural.conditions.region import Region
 from neurolcs.neural.conditions.subspaces import nearest_rows
+from neurolcs.neural.devices.distributed import Team
 from neurolcs.neural.embedding.alignment import Goals, Tether, align, by_column
 from neurolcs.neural.embedding.neighbours import (
     Evidence,
@@ -21,6 +22,7 @@ from neurolcs.neural.embedding.neighbours import (
 from neurolcs.neural.embedding.niche_code import NicheCode
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import GENERAL, TINY, Pairs
+from neurolcs.neural.engine.observer import Observer
 from neurolcs.storage import saved_as
 
 LayoutName = Literal[
@@ -61,7 +63,13 @@ class Embedding:
 
     @classmethod
     def fit(
-        cls, network: Network, x: Tensor, owners: Tensor, goals: Goals, draws: Draws
+        cls,
+        network: Network,
+        x: Tensor,
+        owners: Tensor,
+        draws: Draws,
+        observer: Observer,
+        team: Team,
     ) -> "Embedding":
         """Lay out the sample `x`, (B, D), departing from PCA as far as the evidence allows.
 
@@ -70,22 +78,22 @@ class Embedding:
         pca, evidence = cls.pca(network.region), Evidence(1.0, 1.0)
         if len(x) >= _FEWEST_ROWS and network.n_rules > 1:
             evidence = weigh_neighbours(x, owners, network.n_hidden, draws)
-        evidence = goals.team.first(lambda: evidence)  # so that rounding can't part the ranks
+        evidence = team.first(lambda: evidence)  # so that rounding can't part the ranks
         has_categories = len(owners.unique()) < len(owners)  # whose clusters PCA blurs
         bends = len(x) >= _FEWEST_TO_BEND and network.n_rules > 1
         may_gain = evidence.over_pca < _SOME_GAIN or (has_categories and bends)
         if not may_gain:
             return pca
-        parts = goals.team.by_rows(lambda own: vars(NicheCode.of(network, own)).values(), x)
+        parts = team.by_rows(lambda own: vars(NicheCode.of(network, own)).values(), x)
         code, enough = NicheCode(*parts), _gain_needed(len(x))
-        goals = replace(goals, neighbours=find_neighbours(x, draws, goals.team))
+        goals = Goals(find_neighbours(x, draws, team), observer=observer, team=team)
         pca_loss = pca._loss(network, x)
         clear = evidence.over_pca < (enough if x.shape[1] > 4 * network.n_hidden else _GREAT_GAIN)
         if clear and evidence.over_variance < _MOST_UNEXPLAINED:
             free = cls._free(network, code, goals, draws)
             worst = _worst_column(code.times(free.maps), code.code[:, -1], x, owners)
             pays = worst < _WORST_COLUMN and free._loss(network, x) < _WORTH_KEEPING * pca_loss
-            if goals.team.first(lambda: bool(pays)):
+            if team.first(lambda: bool(pays)):
                 return free
         if not bends:
             return pca
@@ -167,9 +175,11 @@ class Embedding:
         returns = self.returns[origin] @ turn.mT
         return Embedding(torch.cat([linear, offset], 1), self.anchors[origin], returns, self.name)
 
-    def refine(self, network: Network, x: Tensor, goals: Goals, draws: Draws) -> None:
-        """Adjust the maps to the rows `x` while they keep to `goals.places`."""
-        goals.neighbours = find_neighbours(x, draws)
+    def refine(
+        self, network: Network, x: Tensor, places: Tensor, hold: Tensor, draws: Draws
+    ) -> None:
+        """Adjust the maps to the rows `x`, which keep to `places` as firmly as `hold` says."""
+        goals = Goals(find_neighbours(x, draws), places, hold)
         code = NicheCode.of(network, x)
         align(self.maps, _step_sizes(network), code, goals, STEPS // 3, draws)
         self._fit_way_back(network, code)

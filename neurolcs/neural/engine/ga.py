@@ -71,14 +71,13 @@ def breed(
 
 
 def choose_births(
-    rules: AnyRules, niches: Niches, share: float, context: Context, portion: Portion | None = None
+    rules: AnyRules, niches: Niches, share: float, context: Context, portion: Portion
 ) -> Births:
     """Pick niches that are due, by their error; parents, by fitness; and the rules to replace.
 
     At most `share` of the population is replaced.
     """
     n_rows, now = len(niches.rule), context.now
-    portion = portion or Portion.whole(n_rows, context.draws)
     settings, draws, team = context.settings, portion.draws, portion.team
     quotas = [min(share, _MOST_REPLACED) * len(rules) * part for part in portion.shares]
     counts = [min(max(math.ceil(q), 1), n) for q, n in zip(quotas, portion.sizes, strict=True)]

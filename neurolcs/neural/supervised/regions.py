@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from neurolcs.caching import derived
+from neurolcs.caching import FieldsOnly, derived
 from neurolcs.neural.bodies.base import Body, votes
 from neurolcs.neural.conditions.base import Matcher
 from neurolcs.neural.conditions.ellipsoid import Ellipsoid
@@ -81,7 +81,7 @@ class Ridge(RuleTensors):
 
 
 @dataclass
-class Regions(Member):
+class Regions(Member, FieldsOnly):
     """The few rules that match a row best vote, by their match outputs and their fitness."""
 
     kind: ClassVar[str] = "region"
@@ -250,9 +250,6 @@ class Regions(Member):
         found = self._votes(rows.lerp(rows.roll(1, 0), is_swapped).flatten(0, 1))
         found = found.unflatten(0, (n_axes + 1, -1))
         return (found[:-1] - found[-1]).square().sum((1, 2))
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_matchers"}
 
 
 def _by_group(group: Tensor) -> Iterator[tuple[int, Tensor]]:

@@ -11,7 +11,7 @@ from neurolcs.neural.supervised.losses import Loss, loss_for
 MOST_CLASSES = 2000
 NAME_UNIT = 2.0**400  #: a label that is no number stands as its hash times this, beyond any number
 UNLABELLED = -1  #: scikit-learn's mark for a row with no class
-_FEW_VALUES = 20  # whole numbers, up to which they are classes whatever they are
+FEW_LABELS = 20  #: whole numbers, up to which they are classes whatever they are
 _JUDGED_ROWS, _JUDGED_CELLS = 8192, 2**21
 
 
@@ -52,9 +52,9 @@ def judge_target(rows: Labelled) -> Target:
         return Target(1, values[:MOST_CLASSES])
     if len(values) > MOST_CLASSES:
         return Target(1, None)
-    if (values % 1).any() or (len(values) > _FEW_VALUES and not count_from_the_start(values)):
+    if (values % 1).any() or (len(values) > FEW_LABELS and not count_from_the_start(values)):
         return Target(1, None)
-    is_few = len(values) <= _FEW_VALUES or (2 * len(values) <= len(rows) and not _has_trend(rows))
+    is_few = len(values) <= FEW_LABELS or (2 * len(values) <= len(rows) and not _has_trend(rows))
     return Target(1, values if is_few else None)
 
 
