@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from neurolcs.data import judging, limits, names, spool
 from neurolcs.data.cells import Source
 from neurolcs.data.columns import Column
-from neurolcs.data.formats.arrays import Matrix
+from neurolcs.data.formats.arrays import FileMatrix
 from neurolcs.data.numerals import (
     Cells,
     blank_out,
@@ -21,7 +21,7 @@ from neurolcs.data.selection import ColumnRoles, Request, naming_cells
 from neurolcs.data.table import Table
 
 
-def select_from_matrix(matrix: Matrix, request: Request) -> Table:
+def select_from_matrix(matrix: FileMatrix, request: Request) -> Table:
     """Choose among the columns x0, x1, ... All are numbers, unless the user says otherwise."""
     if request.label is None:
         request = replace(request, label=matrix.label)

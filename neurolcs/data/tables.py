@@ -9,7 +9,7 @@ import numpy as np
 
 from neurolcs.data.columns import Column
 from neurolcs.data.formats import arff, libsvm
-from neurolcs.data.formats.arrays import Matrix, read_arrays
+from neurolcs.data.formats.arrays import FileMatrix, read_arrays
 from neurolcs.data.formats.delimited import OPENERS, read_text, split_delimited
 from neurolcs.data.formats.grids import find_body
 from neurolcs.data.grid_selection import select_from_grid
@@ -100,7 +100,7 @@ def _read(path: Path, request: Request) -> Table:
         if inner == ".arff" or arff.is_arff(text.start):
             found = arff.read_arff(str(text))
             found.notes += notes
-            if isinstance(found, Matrix):
+            if isinstance(found, FileMatrix):
                 return select_from_matrix(found, request)
             return select_from_grid(found, request)
         columns, separator = split_delimited(text, options)

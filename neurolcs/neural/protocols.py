@@ -142,7 +142,7 @@ class Reducer(System, Protocol):
         """The same rules for `count` inputs, the new ones last; and (B, count): rows like those
         that they have learnt. It is for a stream of sparse rows. This one doesn't change."""
 
-    def oddness(self, x: Tensor) -> Tensor:
+    def anomaly_distance(self, x: Tensor) -> Tensor:
         """(B,): how far each row lies from those learnt, as a squared distance."""
 
     def niche_models(self, lift: Callable[[Tensor], Tensor]) -> NicheModels | None:

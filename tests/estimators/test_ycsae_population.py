@@ -163,7 +163,7 @@ def test_a_twin_is_subsumed_and_a_rule_that_pays_is_kept():
     rules = make(n_rules=30).fit(X[:400])._system.rules
     rules.usefulness.fill_(1.0)
     rules.usefulness[[0, 7]] = 0
-    assert set(range(30)) - set(growth.paying(rules, torch.tensor(1.0)).tolist()) == {7}
+    assert set(range(30)) - set(growth.worth_keeping(rules, torch.tensor(1.0)).tolist()) == {7}
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ from neurolcs.neural.supervised import arcs
 from neurolcs.neural.supervised.demes import Offspring
 from neurolcs.neural.supervised.evolution import Evolution
 from neurolcs.neural.supervised.examples import Examples, Labelled
+from neurolcs.neural.supervised.front_end import FrontEndPlan
 from neurolcs.neural.supervised.losses import Classes
-from neurolcs.neural.supervised.sight import View
 
 CODES = torch.cartesian_prod(torch.arange(256), torch.arange(0, 256, 15)).T.contiguous().byte()
 ARCS = st.lists(
@@ -45,7 +45,7 @@ def evolution(n_rules):
     )
     y = np.digitize(x[:, :1] * x[:, 1:2], [-0.3, 0.3]).astype(float)
     examples = Examples.of(
-        Labelled(Matrix(x), y, np.ones(400)), Classes(3), View("auto"), COMMITTEE, draws
+        Labelled(Matrix(x), y, np.ones(400)), Classes(3), FrontEndPlan("auto"), COMMITTEE, draws
     )
     return Evolution(examples, n_rules, COMMITTEE, draws)
 

@@ -13,7 +13,7 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.paper import kernels
 from neurolcs.neural.paper.runs import BLOCK_ROWS, COVER_TRIES, random_rules, take_steps
-from neurolcs.neural.paper.sigmoid import Layout
+from neurolcs.neural.paper.sigmoid import Genome
 
 
 class DoubleDraws(Draws):
@@ -106,7 +106,7 @@ class Transcription:
 def test_agrees_with_the_transcription_step_by_step(n_rules, threshold, seed, chunk, device):
     device = torch.device(device)
     settings = Settings(3, n_rules, True, threshold, 50, 0.05, 0.1, learning_rate=0.25)
-    layout, draws = Layout(6, 3), DoubleDraws(seed, device)
+    layout, draws = Genome(6, 3), DoubleDraws(seed, device)
     rules, totals = random_rules(layout, n_rules, settings, draws), 0
     plain = Transcription(6, settings, DoubleDraws(seed, device))
     X = noisy_bits(300, 6, random_state=0).astype(float)
@@ -128,7 +128,7 @@ def test_agrees_with_the_transcription_step_by_step(n_rules, threshold, seed, ch
 def test_float32_agrees_with_the_transcription_across_blocks(n_inputs, n_hidden):
     device, X = torch.device("cpu"), np.random.default_rng(0).random((BLOCK_ROWS + 77, n_inputs))
     settings = Settings(n_hidden, 20, True, 10, 50, 0.05, 0.1, learning_rate=0.25)
-    layout, draws = Layout(n_inputs, n_hidden), Draws(0, device)
+    layout, draws = Genome(n_inputs, n_hidden), Draws(0, device)
     rules = random_rules(layout, 20, settings, draws)
     plain = Transcription(n_inputs, settings, DoubleDraws(0, device))
     take_steps(rules, torch.tensor(X, dtype=torch.float32), 0, layout, settings, draws)
@@ -189,7 +189,7 @@ def test_fitness_survives_errors_whose_power_overflows():
     """Errors are near 10, and 10 ** 50 is no float32. The transcription's float64 can hold it."""
     device, X = torch.device("cpu"), noisy_bits(200, 400, random_state=0)
     settings = Settings(3, 20, True, 10, 50, 0.05, 0.1, learning_rate=0.25)
-    layout, draws = Layout(400, 3), Draws(0, device)
+    layout, draws = Genome(400, 3), Draws(0, device)
     rules = random_rules(layout, 20, settings, draws)
     plain = Transcription(400, settings, DoubleDraws(0, device))
     take_steps(rules, torch.tensor(X, dtype=torch.float32), 0, layout, settings, draws)

@@ -1,1 +1,1 @@
-"""File formats. Each gives a `Body` of cells or a `Matrix`, and chooses no columns."""
+"""File formats. Each gives a `Body` of cells or a `FileMatrix`, and chooses no columns."""

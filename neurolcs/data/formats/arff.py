@@ -10,7 +10,7 @@ import pyarrow as pa
 import scipy.sparse
 
 from neurolcs.data import limits, names
-from neurolcs.data.formats.arrays import Matrix, as_csr
+from neurolcs.data.formats.arrays import FileMatrix, as_csr
 from neurolcs.data.formats.grids import Body
 from neurolcs.data.numerals import Cells
 
@@ -34,7 +34,7 @@ def is_arff(text: str) -> bool:
     return bool(_START.match(text))
 
 
-def read_arff(text: str) -> Body | Matrix:
+def read_arff(text: str) -> Body | FileMatrix:
     """The file's columns in their declared types, or a matrix if its rows are sparse."""
     from sklearn.externals import _arff
 
@@ -79,7 +79,7 @@ def read_arff(text: str) -> Body | Matrix:
         for j, kind in enumerate(types)
         if kind not in ("NUMERIC", ["0", "1"])
     }
-    return Matrix(_matrix(rows, numeric), others, titles=[titles[j] for j in numeric])
+    return FileMatrix(_matrix(rows, numeric), others, titles=[titles[j] for j in numeric])
 
 
 def _plain_type(kind: str) -> str:

@@ -18,7 +18,7 @@ _MAX_FEATURES = 10_000_000
 
 
 @dataclass
-class Matrix:
+class FileMatrix:
     """A file's numbers, none of which are judged.
 
     Attributes
@@ -44,22 +44,22 @@ class Matrix:
     titles: list[str] | None = None
 
 
-def read_arrays(path: Path, label: str | None, options: ReadOptions) -> Matrix:
+def read_arrays(path: Path, label: str | None, options: ReadOptions) -> FileMatrix:
     """Map an .npy file, or read the array of features and its companions from an .npz file."""
     if path.suffix.lower() == ".npy":
         with limits.opening("an .npy array of numbers"):
             array = np.lib.format.open_memmap(path, mode="r")
-        return Matrix(_as_matrix(array), image_shape=_image_shape(array))
+        return FileMatrix(_as_matrix(array), image_shape=_image_shape(array))
     with limits.opening("an .npz archive"), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     limits.require_room(sum(member.file_size for member in members))
     if {"format.npy", "shape.npy", "data.npy"} <= {member.filename for member in members}:
         with limits.opening("a SciPy sparse matrix"):
             sparse = scipy.sparse.load_npz(path)
-        return Matrix(as_csr(sparse))
+        return FileMatrix(as_csr(sparse))
     arrays, unread = _read_archive(path, members)
     chosen = arrays.pop(_choose(arrays, unread, label, options.sheet))
-    matrix = Matrix(_as_matrix(chosen), image_shape=_image_shape(chosen))
+    matrix = FileMatrix(_as_matrix(chosen), image_shape=_image_shape(chosen))
     for name, other in arrays.items():
         if other.shape in ((len(chosen),), (len(chosen), 1)):
             matrix.others[name] = other.ravel()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from neurolcs.data import limits, names
 from neurolcs.data.columns import Column
-from neurolcs.data.formats.arrays import Matrix, as_csr
+from neurolcs.data.formats.arrays import FileMatrix, as_csr
 
 SUFFIXES = (".svm", ".libsvm", ".svmlight")
 _VALUE = r"[-+]?(?:[0-9.]+(?:e[-+]?[0-9]+)?|nan|inf)"
@@ -32,7 +32,7 @@ def is_libsvm(text: str) -> bool:
 
 def read_libsvm(
     text: str, label: str | None, features: Sequence[Column], first_index: int | None
-) -> Matrix:
+) -> FileMatrix:
     """The file's matrix, as wide as a model's `features` need it to be if there are any."""
     from sklearn.datasets import load_svmlight_file
 
@@ -57,7 +57,7 @@ def read_libsvm(
     if first_index:
         notes.append("read index 1 as x0 (--first-index changes this)")
     name = "label" if label is None or re.fullmatch("x[0-9]+", label) else label
-    return Matrix(as_csr(values), {name: labels}, name, notes, first_index=first_index)
+    return FileMatrix(as_csr(values), {name: labels}, name, notes, first_index=first_index)
 
 
 def _first_index(indices: NDArray[np.intp], features: Sequence[Column], width: int) -> int:

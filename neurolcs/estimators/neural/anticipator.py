@@ -16,7 +16,7 @@ from neurolcs.estimators.checks import check_number
 from neurolcs.estimators.neural.base import NeuralModel
 from neurolcs.estimators.neural.streams import as_array
 from neurolcs.estimators.neural.transitions import Transitions
-from neurolcs.estimators.neural.wide import NARROW, Division, Window, rows_to_search
+from neurolcs.estimators.neural.wide import NARROW, LinearSplit, Window, rows_to_search
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.inputs.matrix import Matrix, Statistics
 from neurolcs.neural.inputs.rows import Rows, first_copies, row_hashes
@@ -52,7 +52,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
 
     _transitions: Transitions
     _change: NDArray[np.float64]  #: (2, O) the mean and the unit of the observation's change
-    _division: Division | None = None  #: None if the rules predict the whole change
+    _split: LinearSplit | None = None  #: None if the rules predict the whole change
     _window: Window | None = None  #: there is one if there is a division
 
     def __init__(
@@ -97,7 +97,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
     @property
     def validation_error_(self) -> float:
         error = super().validation_error_
-        return error if self._division is None else self._division.whole_error(error)
+        return error if self._split is None else self._split.whole_error(error)
 
     @plain_torch()
     def fit(self, env: Any, n_steps: int = 50_000, *, callback: Callback | None = None) -> Self:  # type: ignore[override]
@@ -174,7 +174,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
 
     def _scaled_changes(self, matrix: Matrix) -> NDArray[Any]:
         answers = self._map(matrix, self._system.predict)
-        return answers if self._division is None else self._division.changes(matrix.data, answers)
+        return answers if self._split is None else self._split.changes(matrix.data, answers)
 
     def _scaled(self, changes: NDArray[Any]) -> NDArray[Any]:
         scaled = (changes - self._change[0]) / self._change[1]
@@ -206,16 +206,16 @@ class NeuralAnticipator(NeuralModel[Predictor]):
         self._scaling = replace(self._scaling, unit=unit)  # or rare levels would drown the rest
         seen = Statistics(Matrix(targets).blocks(), targets.shape[1])
         self._change = np.stack([seen.mean, np.sqrt(np.where(seen.varies, seen.variance, 1))])
-        self._division = self._window = None
+        self._split = self._window = None
         if matrix.n_columns > NARROW:
             self._window = Window.empty(matrix.n_columns, targets.shape[1])
             sample = rows_to_search(matrix.n_rows, matrix.n_columns)
-            blank = Division.blank(matrix.n_columns, targets.shape[1])
+            blank = LinearSplit.blank(matrix.n_columns, targets.shape[1])
             self._refine(blank, matrix.read(sample), self._scaled(targets[sample]))
 
-    def _refine(self, division: Division, inputs: NDArray[Any], misses: NDArray[Any]) -> None:
+    def _refine(self, split: LinearSplit, inputs: NDArray[Any], misses: NDArray[Any]) -> None:
         is_level = self._transitions.is_level()
-        self._division, self._scaling = division.refined(self._scaling, inputs, misses, is_level)
+        self._split, self._scaling = split.refined(self._scaling, inputs, misses, is_level)
 
     def _begin(self, matrix: Matrix, targets: NDArray[Any], *, stream: bool) -> Rows:
         rows = super()._begin(matrix, targets, stream=stream)
@@ -225,8 +225,8 @@ class NeuralAnticipator(NeuralModel[Predictor]):
 
     def _rows(self, matrix: Matrix, targets: NDArray[Any], *, widen: bool = False) -> Rows:
         """A wide stream's latest rows are searched now and then for what the model misses."""
-        rows, division = super()._rows(matrix, targets, widen=widen), self._division
-        if not widen or division is None or self._window is None:
+        rows, split = super()._rows(matrix, targets, widen=widen), self._split
+        if not widen or split is None or self._window is None:
             return rows
         self._window = window = self._window.extended(matrix.data, targets)
         if not window.is_due():
@@ -234,9 +234,9 @@ class NeuralAnticipator(NeuralModel[Predictor]):
         self._window, inputs = window.searched(), window.inputs.numpy()
         sample, changes = rows_to_search(*inputs.shape), window.changes.numpy()
         misses = self._scaled(changes[sample]) - self._scaled_changes(Matrix(inputs[sample]))
-        self._refine(division, inputs[sample], misses)
-        assert self._division is not None
-        if self._scaling.n_inputs == rows.n_columns and self._division.outputs is division.outputs:
+        self._refine(split, inputs[sample], misses)
+        assert self._split is not None
+        if self._scaling.n_inputs == rows.n_columns and self._split.outputs is split.outputs:
             return self._as_rows(matrix, targets, rows.device)
         return self._regrow(self._as_rows(Matrix(inputs), changes, rows.device))
 
@@ -250,11 +250,11 @@ class NeuralAnticipator(NeuralModel[Predictor]):
 
     def _as_rows(self, matrix: Matrix, targets: NDArray[Any], device: torch.device) -> Rows:
         scaled = self._scaled(targets)
-        if self._division is not None:
-            scaled = self._division.for_rules(matrix.data, scaled)
+        if self._split is not None:
+            scaled = self._split.for_rules(matrix.data, scaled)
             scaled = scaled.clip(-_WORST_CHANGE, _WORST_CHANGE)
         rows = super()._as_rows(matrix, scaled.astype(np.float32), device)
-        if self._division is not None:  # steps that the rules can't tell apart are still no copies
+        if self._split is not None:  # steps that the rules can't tell apart are still no copies
             blocks = (torch.from_numpy(block) for block in matrix.blocks())
             whole = replace(self._scaling, basis=None)
             hashes = [row_hashes(whole.apply(block).float()) for block in blocks]
@@ -269,8 +269,8 @@ class NeuralAnticipator(NeuralModel[Predictor]):
     def _export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         state, tensors = super()._export()
         change = torch.tensor(self._change, device="cpu")
-        if self._division is not None:
-            tensors |= to_saved(self._division, "linear") | to_saved(self._window, "window")
+        if self._split is not None:
+            tensors |= to_saved(self._split, "linear") | to_saved(self._window, "window")
         return state | self._transitions.saved(), tensors | {"scale.change": change}
 
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
@@ -278,7 +278,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
         self._transitions = Transitions.from_saved(state)
         self._change = tensors["scale.change"].numpy()
         if "linear.weights" in tensors:
-            self._division = from_saved(Division, tensors, "linear")
+            self._split = from_saved(LinearSplit, tensors, "linear")
             self._window = from_saved(Window, tensors, "window")
 
 

@@ -98,7 +98,7 @@ class LCSClassifier(ClassifierMixin, SupervisedModel):
         X, y = self._unstream(X, y)
         with self._unchanged_on_error():
             if not self.__sklearn_is_fitted__():
-                self._take_on(y if classes is None else classes)
+                self._fix_target(y if classes is None else classes)
             elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError("classes differs from the classes of the first call")
             self._learn(X, y, sample_weight)
@@ -117,7 +117,7 @@ class LCSClassifier(ClassifierMixin, SupervisedModel):
         X, y = self._unstream(X, y)
         return float(super().score(X, _labels(y), sample_weight))
 
-    def _take_on(self, y: Any) -> None:
+    def _fix_target(self, y: Any) -> None:
         self.classes_ = np.unique(_labels(y))
         if (count := len(self.classes_)) > MOST_CLASSES:
             raise ValueError(f"y has {count:,} classes, and the limit is {MOST_CLASSES:,}")

@@ -13,7 +13,7 @@ from neurolcs.neural.inputs.columns import Scaling
 from neurolcs.neural.supervised import arcs
 from neurolcs.neural.supervised.bins import BEFORE_LEVELS
 from neurolcs.neural.supervised.members import Member
-from neurolcs.neural.supervised.regions import Regions
+from neurolcs.neural.supervised.regions import RegionRules
 from neurolcs.neural.supervised.rulebook import Rulebook
 
 Mask = NDArray[np.bool_]
@@ -28,7 +28,7 @@ def conditions_of(member: Member, features: Sequence[Column], scaling: Scaling) 
     main = member.importance.cpu().topk(min(_NAMED, len(features)))
     names = ", ".join(features[j].name for j in main.indices[main.values > 0].tolist())
     mostly = f", mostly of {names}" if names else ""
-    if isinstance(member, Regions):
+    if isinstance(member, RegionRules):
         return [f"any row, by a network{mostly}"] + [f"a region{mostly}"] * (len(member) - 1)
     return [f"any row, by a linear model{mostly}"]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from neurolcs.estimators.neural.codes import niche_matrix
-from neurolcs.estimators.neural.guidance import Guidance, means_for
+from neurolcs.estimators.neural.supervision import Supervision, layout_recipe
 from neurolcs.neural.devices.placing import placed
 from neurolcs.neural.embedding import wide_layout
 from neurolcs.neural.embedding.detectors import Detectors
@@ -27,7 +27,7 @@ from neurolcs.neural.inputs.projection import SparseScaling
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.protocols import Reducer
-from neurolcs.neural.supervised.sight import View
+from neurolcs.neural.supervised.front_end import FrontEndPlan
 from neurolcs.storage import under, with_prefix
 
 _BACK_ROWS, _BACK_CELLS = 4096, 2**22  # that a wide layout's way back is fitted to
@@ -40,12 +40,12 @@ T = TypeVar("T")
 class Parts:
     """What a YCSAE has learnt beside its autoencoders."""
 
-    guidance: Guidance | None = None
+    supervision: Supervision | None = None
     detectors: Detectors | None = None
     wide: WideLayout | None = None
 
     def export(self) -> tuple[dict[str, Any] | None, dict[str, Tensor]]:
-        state, own = self.guidance.export() if self.guidance else (None, {})
+        state, own = self.supervision.export() if self.supervision else (None, {})
         tensors = with_prefix("labels", own)
         for name, part in (("detectors", self.detectors), ("wide", self.wide)):
             tensors |= with_prefix(name, part.export()) if part else {}
@@ -57,7 +57,7 @@ class Parts:
     ) -> Self:
         labels, detectors, wide = (under(name, tensors) for name in ("labels", "detectors", "wide"))
         return cls(
-            Guidance.restore(state, labels, device) if state else None,
+            Supervision.restore(state, labels, device) if state else None,
             Detectors.restore(detectors, device) if detectors else None,
             WideLayout.restore(wide, device) if wide else None,
         )
@@ -82,7 +82,7 @@ class Embedder:
     def transform(self, *, recalls: bool = True) -> Transform:
         """Unless it `recalls` them, training rows get the codes that new ones would."""
         parts, system = self.parts, self.system
-        layout = parts.guidance.layout if parts.guidance and self._label_maps else None
+        layout = parts.supervision.layout if parts.supervision and self._label_maps else None
         return Transform(
             *(self.scaling, system.encoder, system.settings.n_components, system.draws.device),
             detectors=parts.detectors,
@@ -134,7 +134,7 @@ class Embedder:
         made = self
         if shape is not None and self.parts.detectors is None:
             images = torch.from_numpy(matrix.read(order[: Detectors.sample_size(shape)]))
-            detectors = Detectors.fit(self.scaling.tamed(images), shape, settings, draws)
+            detectors = Detectors.fit(self.scaling.cleaned(images), shape, settings, draws)
             made = replace(self, parts=replace(self.parts, detectors=detectors))
 
         def features(places: NDArray[np.int64]) -> Tensor:
@@ -165,14 +165,18 @@ class Embedder:
         def inputs(values: Values) -> Tensor:
             return self.transform().inputs(values, torch.float32).cpu().double()
 
-        means = means_for(self.system, View(scale, self.parts.detectors), inputs, observer)
-        guidance = (self.parts.guidance or Guidance()).after(rows, y, means, stream=stream)
-        return replace(self, parts=replace(self.parts, guidance=guidance))
+        recipe = layout_recipe(
+            self.system, FrontEndPlan(scale, self.parts.detectors), inputs, observer
+        )
+        supervision = (self.parts.supervision or Supervision()).after(
+            rows, y, recipe, stream=stream
+        )
+        return replace(self, parts=replace(self.parts, supervision=supervision))
 
     @property
     def _label_maps(self) -> Maps | None:
-        guidance = self.parts.guidance
-        return guidance.layout.maps if guidance and guidance.layout else None
+        supervision = self.parts.supervision
+        return supervision.layout.maps if supervision and supervision.layout else None
 
     def _map(
         self,

@@ -18,9 +18,9 @@ from neurolcs.estimators.neural.assessment import CodeScores, assess
 from neurolcs.estimators.neural.base import NeuralModel
 from neurolcs.estimators.neural.early import AXES_ROWS, STEADY_ROWS
 from neurolcs.estimators.neural.embedder import Embedder, Parts
-from neurolcs.estimators.neural.guidance import Guidance
 from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
+from neurolcs.estimators.neural.supervision import Supervision
 from neurolcs.neural.embedding.layout import LayoutName
 from neurolcs.neural.embedding.wide_layout import NARROW
 from neurolcs.neural.engine.observer import Observer
@@ -166,9 +166,9 @@ class ReducingModel(NeuralModel[Reducer]):
         return assess(self._system, rows, y, embed)
 
     def _adapt_to(self, matrix: Matrix, targets: Any) -> None:
-        guidance = self._parts.guidance
-        names = guidance.names if guidance and self._early and targets is not None else []
-        self._parts = Parts(Guidance(None, names) if names else None)
+        supervision = self._parts.supervision
+        names = supervision.names if supervision and self._early and targets is not None else []
+        self._parts = Parts(Supervision(None, names) if names else None)
         self._code_scores, n_inputs = None, self._scaling.n_inputs
         if self.n_components > n_inputs and self._early is None and not self._patch_shape():
             unit = "feature" if n_inputs == matrix.n_columns else "one-hot or numeric feature"

@@ -34,7 +34,7 @@ class LCSRegressor(RegressorMixin, SupervisedModel):
         X, y = self._unstream(X, y)
         with self._unchanged_on_error():
             if not self.__sklearn_is_fitted__():
-                self._take_on(y)
+                self._fix_target(y)
             self._learn(X, y, sample_weight)
         return self
 
@@ -52,7 +52,7 @@ class LCSRegressor(RegressorMixin, SupervisedModel):
         tags.target_tags.multi_output = True
         return tags
 
-    def _take_on(self, y: Any) -> None:
+    def _fix_target(self, y: Any) -> None:
         self._shape = measurements(y).shape[1:]
 
     def _target(self) -> Target:

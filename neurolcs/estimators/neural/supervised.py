@@ -28,8 +28,8 @@ from neurolcs.neural.inputs.matrix import Floats, Matrix, gather
 from neurolcs.neural.layer import Layer
 from neurolcs.neural.supervised.committee import Committee, Training
 from neurolcs.neural.supervised.examples import Labelled
+from neurolcs.neural.supervised.front_end import FrontEndPlan
 from neurolcs.neural.supervised.losses import Loss
-from neurolcs.neural.supervised.sight import View
 from neurolcs.neural.supervised.stream import Stream
 from neurolcs.neural.supervised.targets import Target
 from neurolcs.resources import training_device
@@ -121,7 +121,7 @@ class SupervisedModel(TableModel):
     def _keeps_zeros(self) -> bool:
         return self.scale != "range"
 
-    def _take_on(self, y: Any) -> None:
+    def _fix_target(self, y: Any) -> None:
         """Fix whatever depends on the first `y`."""
         raise NotImplementedError
 
@@ -172,7 +172,7 @@ class SupervisedModel(TableModel):
         """
         X, y = self._unstream(X, y, afresh=True)
         with self._unchanged_on_error():
-            self._take_on(y)
+            self._fix_target(y)
             rows, self._seed = self._labelled(self._judge(X), y, sample_weight), self._draw_seed()
             training, self._early = self._start(rows, self._target().loss), None
             self._start_log()
@@ -275,7 +275,7 @@ class SupervisedModel(TableModel):
         settings = self.check_parameters(rows.matrix.n_columns)
         is_large = len(rows) * rows.matrix.row_size >= sizing.GPU_CELLS_FOR_TESTS
         draws = Draws(self._seed, training_device(self.device, is_large=is_large))
-        return Training(self._weigh(rows), loss, View(self.scale), settings, draws)
+        return Training(self._weigh(rows), loss, FrontEndPlan(self.scale), settings, draws)
 
     def _train(
         self, training: Training, rows: Labelled, callback: Callback | None, after: int

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from neurolcs.estimators.neural.early import STEADY_ROWS
-from neurolcs.neural.inputs.bearing import EXACT, MOST_AXES, find_bearing
 from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.relevance import EXACT, MOST_AXES, find_relevance
 from neurolcs.resources import require_memory
 from neurolcs.storage import saved_as
 
@@ -26,7 +26,7 @@ _MOST_ROWS, _MOST_CELLS = 2**14, 2**22  # that are searched at once, if more tha
 
 
 @dataclass(frozen=True)
-class Division:
+class LinearSplit:
     """The tensors are float64, on the CPU. Changes are scaled, and inputs in the user's units."""
 
     weights: Tensor = saved_as("weights")  #: (I + 1, O) the linear map, with its constants last
@@ -75,7 +75,7 @@ class Division:
         actions = torch.arange(y.shape[1], plain.shape[1])
         numbers = actions[~is_level[actions]]
         suspects = numbers if len(numbers) <= _FEW_ACTIONS else numbers[:0]
-        found = find_bearing(plain, scaled, y, suspects)
+        found = find_relevance(plain, scaled, y, suspects)
 
         # A level has too few rows to pass a test, so levels need none while there is room.
         is_sure = is_level.clone()
@@ -95,8 +95,8 @@ class Division:
         outputs = _with_outputs(self.outputs, rest * (found.curved | is_sure[: y.shape[1]]))
         reached = _unit_rows(outputs).square().sum(0)
         beyond = (found.unexplained * (1 - reached).clamp_min(0)).sum()
-        division = type(self)(self.weights + found.weights, outputs, beyond)
-        return division, replace(scaling, basis=basis)
+        split = type(self)(self.weights + found.weights, outputs, beyond)
+        return split, replace(scaling, basis=basis)
 
 
 @dataclass(frozen=True)

@@ -179,7 +179,7 @@ class YCSAE(TransformerMixin, ReducingModel):
     def n_targets_(self) -> int:
         """The columns of `y` that its embedding was built from."""
         check_is_fitted(self)
-        return len(self._parts.guidance.names) if self._parts.guidance else 0
+        return len(self._parts.supervision.names) if self._parts.supervision else 0
 
     @property
     def n_general_(self) -> int:
@@ -291,8 +291,8 @@ class YCSAE(TransformerMixin, ReducingModel):
         def scores() -> Iterator[NDArray[Any]]:
             for block in self._blocks(matrix):
                 unseen = self._scaling.unseen(block)
-                oddness = self._system.oddness(self._inputs(matrix, block)).cpu()
-                yield -(oddness + unseen.to(oddness.dtype)).log().numpy()
+                anomaly_distance = self._system.anomaly_distance(self._inputs(matrix, block)).cpu()
+                yield -(anomaly_distance + unseen.to(anomaly_distance.dtype)).log().numpy()
 
         return gather(scores(), matrix.n_rows)
 
@@ -328,9 +328,9 @@ class YCSAE(TransformerMixin, ReducingModel):
         `target` is the place of a column of `y`.
         """
         check_is_fitted(self)
-        if self._parts.guidance is None:
+        if self._parts.supervision is None:
             raise ValueError("this model has no rules for labels: fit it with supervised=True")
-        return self._parts.guidance.tables(target, self._header.features).describe()
+        return self._parts.supervision.tables(target, self._header.features).describe()
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """ycsae0, ycsae1, ...; or for the niche code, rule0_node0, ..., rule0, rule1_node0, ..."""

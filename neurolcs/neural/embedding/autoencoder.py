@@ -108,7 +108,7 @@ class Autoencoder(Engine[Region, Decoder]):
     def invert(self, z: Tensor) -> Tensor:
         return self.embedding.invert(self.matcher(z.dtype, self.aligned), z)
 
-    def oddness(self, x: Tensor) -> Tensor:
+    def anomaly_distance(self, x: Tensor) -> Tensor:
         """The least cost among the specialised rules, since the general one spans empty space too.
 
         A gap is filled to fit, so it adds its share of an ordinary row's cost. A row with no values

@@ -73,7 +73,7 @@ class Transform:
         """What a wide layout is a map from."""
         if self.detectors is not None:
             assert isinstance(values, Tensor)
-            return self.detectors.code(self.scaling.tamed(values))
+            return self.detectors.code(self.scaling.cleaned(values))
         return self.features_of_inputs(self.inputs(values, dtype))
 
     def features_of_inputs(self, x: Tensor) -> Tensor:

@@ -25,7 +25,7 @@ def next_size(size: int, limit: int) -> int:
     return min(math.ceil(size * _RATE), limit)
 
 
-def is_in_vain(history: History, n_free: int, lost: float) -> bool:
+def should_stop(history: History, n_free: int, lost: float) -> bool:
     """Whether to stop training. `n_free` inputs are left beyond the hidden nodes, and `lost` is an
     error that no rule can lower. Beside a large one, even half the rules' error is not worthwhile.
 
@@ -56,13 +56,13 @@ def _has_gained(history: History, lost: float) -> bool:
     return error + lost <= (before + lost) * (1 - _WORTHWHILE) ** math.log2(size / earlier)
 
 
-def paying(rules: AnyRules, error: Tensor) -> Tensor:
+def worth_keeping(rules: AnyRules, error: Tensor) -> Tensor:
     """The places of the rules to keep, given the population's `error` per row.
 
     A rule must save what growth asks of a new one. One whose rows another rule serves as well
     saves nothing, and so is subsumed by it.
     """
-    rent = _WORTHWHILE / math.log(2) * error / len(rules)
+    least_saving = _WORTHWHILE / math.log(2) * error / len(rules)
     rank = rules.usefulness.argsort(stable=True).argsort()
-    keep = (rules.usefulness >= rent) | (rank >= int(_MOST_DELETED * len(rules)))
+    keep = (rules.usefulness >= least_saving) | (rank >= int(_MOST_DELETED * len(rules)))
     return (keep | (torch.arange(len(rules), device=keep.device) == GENERAL)).nonzero()[:, 0]

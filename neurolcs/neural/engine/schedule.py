@@ -139,9 +139,9 @@ class Schedule:
             learner.context.horizon = self.horizon
             self._train(learner, stage, tally, 0.0 if settling else TURNOVER)
         if stage.generations and self.settings.evolve and not settling:
-            paying = growth.paying(learner.rules, learner.context.held_out_error)
-            if len(paying) < len(learner.rules):
-                learner.rules = learner.rules.take(paying)
+            worth_keeping = growth.worth_keeping(learner.rules, learner.context.held_out_error)
+            if len(worth_keeping) < len(learner.rules):
+                learner.rules = learner.rules.take(worth_keeping)
 
     def validate(self, learner: AnyLearner, stage: Stage) -> None:
         """Measure the held-out error, and count the rounds since it last improved."""
@@ -209,7 +209,7 @@ class Schedule:
             if general > _EXACT * self.rows.n_columns:  # or rules are only there to map the data
                 stage.generations.append([wanted, float(context.held_out_error), float(general)])
                 n_free = self.rows.n_columns - settings.n_components
-                if growth.is_in_vain(stage.generations, n_free, self._lost):
+                if growth.should_stop(stage.generations, n_free, self._lost):
                     stage.is_growing, stage.stale = False, settings.patience * stage.patience
                     return
                 stage.is_growing = growth.still_gains(stage.generations, self._lost)

@@ -197,7 +197,7 @@ class Scaling(FieldsOnly):
         """(B,): the squared distance of the rows `x` from all that the rules can give."""
         return self.unit.new_zeros(len(x))
 
-    def tamed(self, x: Tensor) -> Tensor:
+    def cleaned(self, x: Tensor) -> Tensor:
         """The numbers `x` with wild values pulled in, and with each column's mean in its gaps."""
         x = self.tails.apply(x.to(self.unit.dtype), sentinels_are_gaps=True)
         return torch.where(x.isnan(), self.offset, x)

@@ -45,7 +45,7 @@ class Projected(Scaling):
         x = torch.cat([scaling.apply(block).float().nan_to_num_(0.0) for block in sample.tensors()])
         parts = {field.name: getattr(scaling, field.name) for field in fields(scaling)}
         axes = _find_axes(x, max(_IMAGE_AXES, 2 * n_hidden), 2, seed)
-        return cls(**parts, axes=axes, lost=_outside(x, axes.T).mean())
+        return cls(**parts, axes=axes, lost=_distance_outside(x, axes.T).mean())
 
     @property
     def n_inputs(self) -> int:
@@ -77,7 +77,7 @@ class Projected(Scaling):
         return (inputs.float() @ self.axes[: inputs.shape[1]].to(inputs.device)).to(inputs.dtype)
 
     def outside(self, x: Values) -> Tensor:
-        return _outside(self.whole(x), self.table)
+        return _distance_outside(self.whole(x), self.table)
 
     @derived
     def table(self) -> Tensor:
@@ -133,7 +133,7 @@ class SparseScaling(Projected):
         n_axes = max(_SPARSE_AXES, min(2 * n_hidden, n_hidden + 64))
         axes = _find_axes(normalised(whole), n_axes, 4, seed)  # or long texts would choose them
         length = (whole @ axes.T).double().square().mean().sqrt().clamp_min(1e-6)
-        lost = _outside(whole, axes.T).mean() / length**2
+        lost = _distance_outside(whole, axes.T).mean() / length**2
         return cls(**parts, unit=unit * length, axes=axes, lost=lost)
 
     @cached_property
@@ -250,7 +250,7 @@ def _lengths(x: Values) -> Tensor:
     return torch.from_numpy(x.row_sums(x.cells.data.astype(float) ** 2))
 
 
-def _outside(x: Values, table: Tensor) -> Tensor:
+def _distance_outside(x: Values, table: Tensor) -> Tensor:
     return (_lengths(x) - _lengths(x @ table)).clamp_min(0)
 
 

@@ -77,7 +77,7 @@ class Rows:
         if counts.min() < counts.max():
             view.weights = torch.from_numpy(counts).to(self.device)
         if self.targets is not None:
-            view.targets = _merged(self.targets.cpu(), group, counts).to(self.device)
+            view.targets = _mean_targets(self.targets.cpu(), group, counts).to(self.device)
         return view
 
     def take(self, index: Tensor) -> Tensor:
@@ -144,7 +144,7 @@ def first_copies(hashes: NDArray[np.uint64]) -> NDArray[np.intp] | None:
     return first[group]
 
 
-def _merged(targets: Tensor, group: NDArray[np.intp], counts: NDArray[np.intp]) -> Tensor:
+def _mean_targets(targets: Tensor, group: NDArray[np.intp], counts: NDArray[np.intp]) -> Tensor:
     """Each group's mean outputs, which least squares can't tell from its rows."""
     sums = torch.zeros(len(counts), targets.shape[1], dtype=torch.float64)
     sums.index_add_(0, torch.from_numpy(group), targets.double())

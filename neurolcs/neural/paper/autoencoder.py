@@ -21,7 +21,7 @@ from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.paper.encoder import SigmoidEncoder
 from neurolcs.neural.paper.runs import random_rules, take_steps
-from neurolcs.neural.paper.sigmoid import Layout, SigmoidRules
+from neurolcs.neural.paper.sigmoid import Genome, SigmoidRules
 from neurolcs.resources import require_memory
 from neurolcs.storage import from_saved, to_saved
 
@@ -59,7 +59,7 @@ class PaperAutoencoder:
         self, rules: SigmoidRules, frame: Regions, settings: Settings, draws: Draws
     ) -> None:
         self.rules, self.frame, self.settings, self.draws = rules, frame, settings, draws
-        self.genome = Layout(frame.condition.centre.shape[1], settings.n_components)
+        self.genome = Genome(frame.condition.centre.shape[1], settings.n_components)
         self.embedding = Embedding.pca(frame.condition)
         self.steps, self.n_outputs = 0, self.genome.n_inputs
         self.is_fitting = False
@@ -71,7 +71,7 @@ class PaperAutoencoder:
     ) -> None:
         count, n_genes = (
             settings.n_rules or PUBLISHED["n_rules"],
-            Layout(n_inputs, settings.n_components).n_genes,
+            Genome(n_inputs, settings.n_components).n_genes,
         )
         what = f"evolving {count:,} rules of {n_genes:,} weights"
         size = 4 * count * (3 * n_genes + 500) + 2**27
@@ -79,15 +79,15 @@ class PaperAutoencoder:
 
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
-        layout, count = (
-            Layout(rows.n_columns, settings.n_components),
+        genome, count = (
+            Genome(rows.n_columns, settings.n_components),
             settings.n_rules or PUBLISHED["n_rules"],
         )
         first = rows.take(torch.arange(min(len(rows), 1024), device=draws.device))
-        n_axes = min(settings.n_components, layout.n_inputs)
+        n_axes = min(settings.n_components, genome.n_inputs)
         plane, error = subspaces.pca(first, n_axes, Draws(draws.seed, draws.device))
         frame = Rules.untried(Region.around(plane), error, Basis.none(first))
-        model = cls(random_rules(layout, count, settings, draws), frame, settings, draws)
+        model = cls(random_rules(genome, count, settings, draws), frame, settings, draws)
         model.is_fitting = not stream
         return model
 
@@ -127,15 +127,15 @@ class PaperAutoencoder:
     def expect_more(self) -> None:
         """Its first rules are random."""
 
-    def oddness(self, x: Tensor) -> Tensor:
+    def anomaly_distance(self, x: Tensor) -> Tensor:
         return self.best(x).error[:, 0]
 
     def complete(self, x: Tensor) -> Tensor:
         return x
 
     def match(self, x: Tensor) -> Tensor:
-        genes, layout = self.rules.genes.to(x.dtype), self.genome
-        return layout.sums(genes, layout.hidden(genes, x), slice(-1, None))[:, 0].T > 0
+        genes, genome = self.rules.genes.to(x.dtype), self.genome
+        return genome.sums(genes, genome.hidden(genes, x), slice(-1, None))[:, 0].T > 0
 
     @property
     def encoder(self) -> SigmoidEncoder:

@@ -11,7 +11,7 @@ from neurolcs.neural.conditions.region import Regions
 from neurolcs.neural.embedding.layout import Embedding
 from neurolcs.neural.embedding.niche_code import BLOCKS, NicheCode
 from neurolcs.neural.engine.niches import Niches
-from neurolcs.neural.paper.sigmoid import Layout
+from neurolcs.neural.paper.sigmoid import Genome
 
 _OUTPUTS_AT_ONCE = 2**21
 
@@ -21,7 +21,7 @@ class SigmoidEncoder:
     weight_names: ClassVar[tuple[str, ...]] = ("genes",)
 
     genes: Tensor  #: (N, G)
-    genome: Layout
+    genome: Genome
     frame: Regions  #: one rule, which follows the PCA of the inputs
     embedding: Embedding
 

@@ -19,8 +19,8 @@ class SigmoidRules(Population):
     genes: Tensor = saved_as("genes")
 
 
-class Layout:
-    """How a genome divides into layers, and the forward pass over any number of genomes."""
+class Genome:
+    """How a rule's genes divide into layers, and the forward pass over any number of rules."""
 
     def __init__(self, n_inputs: int, n_hidden: int) -> None:
         self.n_inputs, self.n_hidden = n_inputs, n_hidden

@@ -44,7 +44,7 @@ class Bins(FieldsOnly):
     def of(cls, examples: Examples, residual: Tensor) -> Self:
         """`residual`, (demes, O, n), is 0 for the rows that a deme holds out."""
         tested = examples.rows.matrix.commonest_columns()
-        tested = tested[:1] if examples.sight.detectors else tested  # images get no tests
+        tested = tested[:1] if examples.front_end.detectors else tested  # images get no tests
         matrix = examples.rows.matrix.only(tested)
         numbers, categories = np.flatnonzero(matrix.n_levels == 0), np.flatnonzero(matrix.n_levels)
         count = min(_SAMPLE_ROWS, max(1000, _SAMPLE_CELLS // matrix.n_columns))

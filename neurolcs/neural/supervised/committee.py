@@ -20,12 +20,12 @@ from neurolcs.neural.supervised import mixing
 from neurolcs.neural.supervised.bins import Bins
 from neurolcs.neural.supervised.evolution import Evolution
 from neurolcs.neural.supervised.examples import Examples, Labelled
+from neurolcs.neural.supervised.front_end import Block, FrontEnd, FrontEndPlan
 from neurolcs.neural.supervised.linear import Linear, Sum
 from neurolcs.neural.supervised.losses import Classes, Loss, loss_for
 from neurolcs.neural.supervised.members import Member, Trained
-from neurolcs.neural.supervised.regions import Regions, Ridge
+from neurolcs.neural.supervised.regions import RegionRules, Ridge
 from neurolcs.neural.supervised.rulebook import Rulebook
-from neurolcs.neural.supervised.sight import Block, Sight, View
 from neurolcs.storage import from_saved, saved_as, to_saved, under, with_prefix
 
 _MARGIN = 0.25  # of a column's range, beyond which a value is strange
@@ -44,7 +44,7 @@ class Committee:
     weight_names: ClassVar[tuple[str, ...]] = ("shares", "constant")
 
     loss: Loss
-    sight: Sight
+    front_end: FrontEnd
     settings: Settings
     device: torch.device
     members: list[Member]
@@ -63,11 +63,11 @@ class Committee:
 
     @property
     def scaling(self) -> Scaling:
-        return self.sight.scaling
+        return self.front_end.scaling
 
     def block(self, values: Values, dtype: torch.dtype) -> Block:
         values = values.to(self.unit.dtype) if isinstance(values, Tensor) else values
-        return Block(values, self.sight, self.device, dtype)
+        return Block(values, self.front_end, self.device, dtype)
 
     def scores(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(O, B) for the numeric forms `values`, (B, I). Rules are evaluated in `dtype`."""
@@ -76,7 +76,7 @@ class Committee:
             scores = scores.addcmul(member.scores(block).to(scores), share[:, None])
         return scores
 
-    def strangeness(self, values: Values) -> Tensor:
+    def count_novel_columns(self, values: Values) -> Tensor:
         """(B,): the columns in which a row is well outside their range, or has no usual level."""
         if isinstance(self.scaling, SparseScaling):  # most of whose columns are rare anyway
             return self.unit.new_zeros(values.shape[0], dtype=torch.int64)
@@ -89,8 +89,8 @@ class Committee:
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         kind, tensors = export_scaling(self.scaling)
-        if self.sight.detectors is not None:
-            tensors |= with_prefix("detectors", self.sight.detectors.export())
+        if self.front_end.detectors is not None:
+            tensors |= with_prefix("detectors", self.front_end.detectors.export())
         state = {
             "scale_kind": kind,
             "n_outputs": self.loss.n_outputs,
@@ -114,50 +114,52 @@ class Committee:
         names = state["scale_mode"], state["keeps_gaps"]
         scaling = restore_scaling(state["scale_kind"], tensors, *names)
         patches = under("detectors", tensors)
-        sight = Sight(scaling, Detectors.restore(patches, device) if patches else None)
+        front_end = FrontEnd(scaling, Detectors.restore(patches, device) if patches else None)
 
         def member(kind: str) -> Member:
             own = {name: tensor.to(device) for name, tensor in under(kind, tensors).items()}
-            if kind == Regions.kind:
+            if kind == RegionRules.kind:
                 rules = Rules.restore_conditions(Ellipsoid, own, "rules")
                 rules.body = from_saved(Ridge, own, "rules")
-                return from_saved(Regions, own, rules=rules, loss=loss, settings=settings)
+                return from_saved(RegionRules, own, rules=rules, loss=loss, settings=settings)
             if kind == Rulebook.kind:
                 return from_saved(Rulebook, own, bins=from_saved(Bins, tensors, f"{kind}.bins"))
             return from_saved(Sum if kind == Sum.kind else Linear, own)
 
         members = [member(kind) for kind in state["members"]]
-        parts: dict[str, Any] = {
-            "loss": loss,
-            "sight": sight,
-            "settings": settings,
-            "members": members,
-        }
-        return from_saved(cls, tensors, device=device, **parts)
+        return from_saved(
+            cls,
+            tensors,
+            loss=loss,
+            front_end=front_end,
+            settings=settings,
+            device=device,
+            members=members,
+        )
 
 
 class Training:
     """The making of a committee. Rules of tests evolve by rounds, and the rest take one step."""
 
     def __init__(
-        self, rows: Labelled, loss: Loss, view: View, settings: Settings, draws: Draws
+        self, rows: Labelled, loss: Loss, plan: FrontEndPlan, settings: Settings, draws: Draws
     ) -> None:
         self.settings, self.draws, self._rows = settings, draws, rows
         self.observer = Observer()
-        self.examples = Examples.of(rows, loss, view, settings, draws)
+        self.examples = Examples.of(rows, loss, plan, settings, draws)
         is_sparse = isinstance(self.examples.scaling, SparseScaling)
         self._linear_kinds = (Linear, Sum) if is_sparse else (Linear,)
-        self.n_regions, n_tests = Regions.count_rules(self.examples, settings), None
+        self.n_regions, n_tests = RegionRules.count_rules(self.examples, settings), None
         if settings.n_rules is not None:  # a limit for all kinds together
             self.n_regions = min(self.n_regions, settings.n_rules // 4)
             n_tests = settings.n_rules - self.n_regions - len(self._linear_kinds)
-        if view.detectors is not None:  # a pixel says little beside the matches
+        if plan.detectors is not None:  # a pixel says little beside the matches
             n_tests = 0
         self.evolution = Evolution(self.examples, n_tests, settings, draws)
 
     def so_far(self) -> Committee:
         """With only the rules of tests."""
-        return self._convene([self._rulebook()])[0]
+        return self._assemble([self._rulebook()])[0]
 
     def run(self) -> tuple[Committee, HeldOut]:
         """All the rounds, and the rest."""
@@ -170,12 +172,12 @@ class Training:
         if len(examples) >= _FEWEST_ROWS and (examples.outputs != examples.outputs[:, :1]).any():
             trained += [kind.train(examples, self.draws) for kind in self._linear_kinds]
             if self.n_regions > 1:
-                relevance = self._convene(trained)[0].importance.to(self.draws.device).float()
-                regions = Regions.train(
+                relevance = self._assemble(trained)[0].importance.to(self.draws.device).float()
+                regions = RegionRules.train(
                     examples, relevance, self.n_regions, self.settings, self.draws
                 )
                 trained.append(regions)
-        return self._convene(trained)
+        return self._assemble(trained)
 
     def _label_loss(self) -> dict[str, Tensor]:
         return {"labels": torch.tensor(self.evolution.demes.held_out_loss)}
@@ -183,7 +185,7 @@ class Training:
     def _rulebook(self) -> Trained:
         return Rulebook.train(self.evolution.best, self.evolution.bins, self.evolution.codes.whole)
 
-    def _convene(self, trained: list[Trained]) -> tuple[Committee, HeldOut]:
+    def _assemble(self, trained: list[Trained]) -> tuple[Committee, HeldOut]:
         examples, scores = self.examples, torch.stack([each.held_out for each in trained])
         kept, mix = mixing.choose(examples, scores)
         members, held_out = (
@@ -199,7 +201,7 @@ class Training:
         figures = *counts, examples.mean_loss(held_out), examples.error(held_out)
         committee = Committee(
             examples.loss,
-            examples.sight,
+            examples.front_end,
             self.settings,
             self.draws.device,
             members,

@@ -81,7 +81,7 @@ class Demes:
         slopes = examples.loss.slopes(scores, examples.wanted)
         change = scores - examples.prior[:, None]
         pull = (slopes.residual * change).sum(0) @ examples.judged
-        bend = examples.loss.bend(scores, slopes, change) @ examples.judged
+        bend = examples.loss.curvature_along(scores, slopes, change) @ examples.judged
         return examples.mean_loss(scores + change * (pull / (bend + TINY)).clamp(-_OVERSURE, 0))
 
     @cached_property

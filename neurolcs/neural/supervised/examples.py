@@ -25,8 +25,8 @@ from neurolcs.neural.inputs.near_copies import first_near_copies
 from neurolcs.neural.inputs.rows import row_hashes
 from neurolcs.neural.inputs.sparse import SparseRows, Values, stacked
 from neurolcs.neural.inputs.survey import misread_rows
+from neurolcs.neural.supervised.front_end import FrontEnd, FrontEndPlan
 from neurolcs.neural.supervised.losses import Classes, Loss
-from neurolcs.neural.supervised.sight import Sight, View
 
 Places = NDArray[np.intp]
 #: A fit learns from at most this many rows, cells of the table, and rows times outputs.
@@ -69,7 +69,7 @@ class Examples:
 
     rows: Labelled
     loss: Loss
-    sight: Sight
+    front_end: FrontEnd
     x: Tensor  #: (n, E) what regions see, with the mean in any gaps
     for_linear: Values  #: (n, D)
     outputs: Tensor  #: (outputs, n) one-hot classes, or standardised measurements
@@ -80,22 +80,24 @@ class Examples:
     n_folds: int
 
     @classmethod
-    def of(cls, rows: Labelled, loss: Loss, view: View, settings: Settings, draws: Draws) -> Self:
+    def of(
+        cls, rows: Labelled, loss: Loss, plan: FrontEndPlan, settings: Settings, draws: Draws
+    ) -> Self:
         """Neither the order of `rows` matters, nor whether a weight is written as copies."""
         rng, has_classes = np.random.default_rng(draws.seed), isinstance(loss, Classes)
         n_cells = MOST_FILLED if issparse(rows.matrix.data) else MOST_CELLS
         room = min(MOST_ROWS, n_cells // rows.matrix.row_size, MOST_OUTPUTS // loss.n_outputs)
-        room = min(room, MOST_MATCHES // view.detectors.n_columns) if view.detectors else room
-        rows = _merged(_sampled(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
+        room = min(room, MOST_MATCHES // plan.detectors.n_columns) if plan.detectors else room
+        rows = _copies_as_weights(_subsample(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
         if not has_classes:  # one slip of the pen would outweigh all the other rows' errors
             rows = rows.take(np.flatnonzero(~misread_rows(rows.y)))
         leading = rows.matrix.leading(_SORTED_BY).T
         order = np.lexsort([rows.hashes, *rows.y.T, *leading[::-1]])
         rows = rows.take(order[rng.permutation(len(rows))])
 
-        sight = view.of(rows.matrix, draws.seed)
-        for_linear = _inputs(rows.matrix, sight.linear_inputs, draws.device)
-        x = sight.region_inputs(for_linear, draws.device, torch.float32)
+        front_end = plan.of(rows.matrix, draws.seed)
+        for_linear = _inputs(rows.matrix, front_end.linear_inputs, draws.device)
+        x = front_end.region_inputs(for_linear, draws.device, torch.float32)
         weight = rows.weight / rows.weight.mean()
         centre, unit = np.zeros(loss.n_scores), np.ones(loss.n_scores)
         if not has_classes:
@@ -105,18 +107,18 @@ class Examples:
         y = torch.from_numpy(rows.y if has_classes else (rows.y - centre) / unit).float()
 
         n_folds = round(1 / max(settings.validation_fraction, 1 / _MOST_FOLDS))
-        fold = _deal(rows, _sketch(for_linear, rng), n_folds)
+        fold = _assign_folds(rows, _sketch(for_linear, rng), n_folds)
         tensors = loss.outputs(y), torch.from_numpy(weight).float(), torch.from_numpy(fold)
         outputs, weights, folds = (each.to(draws.device) for each in tensors)
         units = torch.from_numpy(centre), torch.from_numpy(unit)
-        return cls(rows, loss, sight, x, for_linear, outputs, *units, weights, folds, n_folds)
+        return cls(rows, loss, front_end, x, for_linear, outputs, *units, weights, folds, n_folds)
 
     def __len__(self) -> int:
         return len(self.weight)
 
     @property
     def scaling(self) -> Scaling:
-        return self.sight.scaling
+        return self.front_end.scaling
 
     @cached_property
     def wanted(self) -> Tensor:
@@ -145,7 +147,7 @@ class Examples:
         return self.weight * is_taught[self.fold, self.outputs.argmax(0)]
 
     def for_sum(self) -> Values:
-        return _inputs(self.rows.matrix, self.sight.summed_inputs, self.weight.device)
+        return _inputs(self.rows.matrix, self.front_end.summed_inputs, self.weight.device)
 
     def held_out(self, values: Tensor) -> Tensor:
         """(O, n) from (folds, O, n): each row's values from the time when it was held out."""
@@ -179,7 +181,7 @@ def _sketch(x: Values, rng: np.random.Generator) -> Tensor:
     return x @ torch.from_numpy(rng.standard_normal((x.shape[1], _SKETCHED), np.float32))
 
 
-def _sampled(rows: Labelled, room: int, has_classes: bool, rng: np.random.Generator) -> Labelled:
+def _subsample(rows: Labelled, room: int, has_classes: bool, rng: np.random.Generator) -> Labelled:
     """The rows that have weight. Of too many, the common classes lose some and gain in weight."""
     places = np.flatnonzero(rows.weight)
     if len(places) <= room:
@@ -194,7 +196,7 @@ def _sampled(rows: Labelled, room: int, has_classes: bool, rng: np.random.Genera
     return Labelled(sample.matrix, sample.y, sample.weight / chance[chosen])
 
 
-def _merged(rows: Labelled) -> Labelled:
+def _copies_as_weights(rows: Labelled) -> Labelled:
     """Copies of a row become its weight, or they would be held out beside their twins.
 
     But separate cases can look alike, and then new ones will too. So rows stay apart if their
@@ -220,7 +222,7 @@ def _merged(rows: Labelled) -> Labelled:
     return Labelled(kept.matrix, kept.y, np.bincount(group.ravel(), rows.weight).astype(float))
 
 
-def _deal(rows: Labelled, x: Tensor, n_folds: int) -> NDArray[np.int64]:
+def _assign_folds(rows: Labelled, x: Tensor, n_folds: int) -> NDArray[np.int64]:
     """Deal rows to the folds in the order of their targets. Near copies stay together."""
     fold = np.empty(len(rows), np.int64)
     fold[np.argsort(rows.y[:, 0], kind="stable")] = np.arange(len(rows)) % n_folds

@@ -14,9 +14,9 @@ from neurolcs.neural.inputs.matrix import Matrix
 from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.supervised.committee import HeldOut, Training
 from neurolcs.neural.supervised.examples import Labelled
-from neurolcs.neural.supervised.guide import Guide
 from neurolcs.neural.supervised.losses import Loss
 from neurolcs.neural.supervised.stream import Stream
+from neurolcs.neural.supervised.target_code import TargetCode
 from neurolcs.neural.supervised.targets import Target, are_names, judge_target
 from neurolcs.storage import from_saved, to_saved, under, with_prefix
 
@@ -25,103 +25,120 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22
 
 
 @dataclass(frozen=True)
-class Means:
-    """What a layout is made with."""
+class LayoutRecipe:
+    """What a `LabelLayout` needs from the YCSAE that it belongs to."""
 
     n_components: int
-    start: Callable[[Labelled, Loss], Training]
+    start: Callable[[Labelled, Loss], Training]  #: begins the training of one target's rules
     inputs: Callable[[Values], Tensor]  #: (B, D) float64 scaled and complete, from numeric forms
     seed: int
 
 
 @dataclass(frozen=True)
 class LabelLayout:
-    guides: list[Guide]
+    target_codes: list[TargetCode]
     maps: Maps | None = None  #: None while no target needs a column
 
     @classmethod
     def blank(cls, n_targets: int) -> Self:
-        return cls([Guide(Stream(Target(1, None))) for _ in range(n_targets)])
+        return cls([TargetCode(Stream(Target(1, None))) for _ in range(n_targets)])
 
     @classmethod
-    def fit(cls, rows: Labelled, means: Means) -> Self:
+    def fit(cls, rows: Labelled, recipe: LayoutRecipe) -> Self:
         """`rows.y` has a column for each target, with NaN where it is unknown."""
         layout, found = cls.blank(rows.y.shape[1]), []
-        for guide, own in zip(layout.guides, _by_target(rows), strict=True):
+        for target_code, own in zip(layout.target_codes, _by_target(rows), strict=True):
             if len(own):
-                target = guide.stream.target = judge_target(own)
-                training = means.start(target.known(own), target.loss)
-                guide.stream.fitted, held_out = training.run()
-                found.append((guide, held_out))
-        return layout._laid_out(found, rows.matrix, means)
+                target = target_code.stream.target = judge_target(own)
+                training = recipe.start(target.known(own), target.loss)
+                target_code.stream.fitted, held_out = training.run()
+                found.append((target_code, held_out))
+        return layout._laid_out(found, rows.matrix, recipe)
 
-    def after(self, rows: Labelled, means: Means) -> Self:
+    def after(self, rows: Labelled, recipe: LayoutRecipe) -> Self:
         """With more rows of a stream. The columns keep their meaning, unless a target that began
         as a stream shows new classes, or first needs a column."""
-        if rows.y.shape[1] != len(self.guides):
-            raise ValueError(f"y has {rows.y.shape[1]} columns, but it had {len(self.guides)}")
-        layout = replace(self, guides=[replace(g, stream=replace(g.stream)) for g in self.guides])
+        if rows.y.shape[1] != len(self.target_codes):
+            raise ValueError(f"y has {rows.y.shape[1]} columns, but it had {len(self.target_codes)}")
+        layout = replace(
+            self, target_codes=[replace(g, stream=replace(g.stream)) for g in self.target_codes]
+        )
         found, has_changed = {}, False
-        for place, (guide, own) in enumerate(zip(layout.guides, _by_target(rows), strict=True)):
-            stream, before = guide.stream, guide.stream.target
+        for place, (target_code, own) in enumerate(
+            zip(layout.target_codes, _by_target(rows), strict=True)
+        ):
+            stream, before = target_code.stream, target_code.stream.target
             if len(own) and stream.committees and before.classes is None and are_names(own):
                 raise ValueError("y holds text, but its earlier labels were measurements")
-            if len(own) and stream.add(own) and (held_out := _renewed(stream, means)):
+            if len(own) and stream.add(own) and (held_out := _renewed(stream, recipe)):
                 found[place] = held_out
-                is_wanted = guide.points.shape[1] == 0 and guide.columns_needed(held_out) > 0
+                is_wanted = (
+                    target_code.points.shape[1] == 0 and target_code.columns_needed(held_out) > 0
+                )
                 has_changed |= stream.fitted is None and (
                     is_wanted or stream.target.differs(before)
                 )
-        if not has_changed or any(guide.stream.fitted for guide in layout.guides):
+        if not has_changed or any(target_code.stream.fitted for target_code in layout.target_codes):
             for place, held_out in found.items():
-                layout.guides[place].remember(held_out)
+                layout.target_codes[place].remember(held_out)
             return layout
-        for place, guide in enumerate(layout.guides):
-            is_stale = place not in found and guide.stream.memory
-            if is_stale and (held_out := _renewed(guide.stream, means)):
+        for place, target_code in enumerate(layout.target_codes):
+            is_stale = place not in found and target_code.stream.memory
+            if is_stale and (held_out := _renewed(target_code.stream, recipe)):
                 found[place] = held_out
-        pairs = [(layout.guides[place], found[place]) for place in sorted(found)]
-        return layout._laid_out(pairs, pairs[0][1].rows.matrix, means)
+        pairs = [(layout.target_codes[place], found[place]) for place in sorted(found)]
+        return layout._laid_out(pairs, pairs[0][1].rows.matrix, recipe)
 
     def columns(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, K): all the targets' columns, for the numeric forms `values`."""
-        return torch.cat([guide.columns(values, dtype) for guide in self.guides], 1)
+        return torch.cat(
+            [target_code.columns(values, dtype) for target_code in self.target_codes], 1
+        )
 
     def without_rows(self, *, recalls: bool) -> Self:
         """All that it needs to answer. Unless it `recalls` training rows, every row is new."""
-        guides = [replace(g, stream=g.stream.without_rows()) for g in self.guides]
+        target_codes = [replace(g, stream=g.stream.without_rows()) for g in self.target_codes]
         return replace(
-            self, guides=guides if recalls else [replace(g, recalled={}) for g in guides]
+            self,
+            target_codes=target_codes
+            if recalls
+            else [replace(g, recalled={}) for g in target_codes],
         )
 
     def export(self) -> tuple[list[Any], dict[str, Tensor]]:
         states: list[Any] = []
         tensors = to_saved(self.maps) if self.maps else {}
-        for place, guide in enumerate(self.guides):
-            state, own = guide.export()
+        for place, target_code in enumerate(self.target_codes):
+            state, own = target_code.export()
             states, tensors = [*states, state], tensors | with_prefix(str(place), own)
         return states, tensors
 
     @classmethod
     def restore(cls, states: list[Any], tensors: dict[str, Tensor], device: torch.device) -> Self:
-        guides = [Guide.restore(s, under(str(j), tensors), device) for j, s in enumerate(states)]
-        return cls(guides, from_saved(Maps, tensors) if "forward" in tensors else None)
+        target_codes = [
+            TargetCode.restore(s, under(str(j), tensors), device) for j, s in enumerate(states)
+        ]
+        return cls(target_codes, from_saved(Maps, tensors) if "forward" in tensors else None)
 
-    def _laid_out(self, found: list[tuple[Guide, HeldOut]], matrix: Matrix, means: Means) -> Self:
+    def _laid_out(
+        self, found: list[tuple[TargetCode, HeldOut]], matrix: Matrix, recipe: LayoutRecipe
+    ) -> Self:
         """Each target that needs columns gets one, and the rest are dealt out in turn."""
-        needs = np.array([guide.columns_needed(held_out) for guide, held_out in found], int)
+        needs = np.array(
+            [target_code.columns_needed(held_out) for target_code, held_out in found], int
+        )
         widths = needs.clip(max=1)
-        while widths.sum() < min(needs.sum(), means.n_components):
+        while widths.sum() < min(needs.sum(), recipe.n_components):
             widths[np.where(widths < needs, widths, np.inf).argmin()] += 1
-        for (guide, held_out), width in zip(found, widths.tolist(), strict=True):
-            guide.place(held_out, width)
-            guide.remember(held_out)
+        for (target_code, held_out), width in zip(found, widths.tolist(), strict=True):
+            target_code.place(held_out, width)
+            target_code.remember(held_out)
         if not widths.any():
             return replace(self, maps=None)
         count = min(_SAMPLE_ROWS, max(256, _SAMPLE_CELLS // matrix.row_size))
         values, cpu = matrix.spread(count).values(slice(None)), torch.device("cpu")
-        columns, x = self.columns(values, torch.float32), means.inputs(values)
-        maps = Maps.fit(columns, x, x, means.n_components, Draws(means.seed, cpu), rest=_REST)
+        columns, x = self.columns(values, torch.float32), recipe.inputs(values)
+        maps = Maps.fit(columns, x, x, recipe.n_components, Draws(recipe.seed, cpu), rest=_REST)
         return replace(self, maps=maps)
 
 
@@ -131,8 +148,8 @@ def _by_target(rows: Labelled) -> Iterator[Labelled]:
         yield own if len(known) == len(own) else own.take(known)
 
 
-def _renewed(stream: Stream, means: Means) -> HeldOut | None:
-    rows = stream.sample(means.seed)
+def _renewed(stream: Stream, recipe: LayoutRecipe) -> HeldOut | None:
+    rows = stream.sample(recipe.seed)
     if stream.fitted is None:
         stream.target = judge_target(rows)
-    return stream.renew(rows, means.start)
+    return stream.renew(rows, recipe.start)

@@ -12,8 +12,8 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY
 from neurolcs.neural.inputs.sparse import SparseRows, Values, mean_squares
 from neurolcs.neural.supervised.examples import Examples
+from neurolcs.neural.supervised.front_end import Block
 from neurolcs.neural.supervised.members import Effects, Member, Trained
-from neurolcs.neural.supervised.sight import Block
 from neurolcs.storage import saved_as
 
 _AXES, _AXES_ROWS = 128, 4096  # along which steps are scaled exactly, and the rows that show them
@@ -40,7 +40,7 @@ class Linear(Member):
         weights, held_out = method(x := cls._training_inputs(examples), examples, draws)
         weights = weights - pad(examples.prior[:, None], (weights.shape[1] - 1, 0))
         spread = mean_squares(x[:_AXES_ROWS], weights)
-        importance = examples.sight.by_column(weights[:, :-1].square().sum(0) * spread)
+        importance = examples.front_end.by_column(weights[:, :-1].square().sum(0) * spread)
         figures = (spread.new_full((1,), v) for v in (len(examples), examples.error(held_out)))
         return Trained(cls(importance, weights, *figures), held_out - examples.prior[:, None])
 
@@ -130,7 +130,9 @@ def _regressions(x: Values, examples: Examples, draws: Draws) -> tuple[Tensor, T
             direction = step + momentum * direction
             before, last = pull, (pull * step).sum(axes, True) + TINY
             change = direction[..., :-1] @ x.T + direction[..., -1:]
-            bend = (loss.bend(scores, slopes, change)[:, None] * training).sum(axes, True)
+            bend = (loss.curvature_along(scores, slopes, change)[:, None] * training).sum(
+                axes, True
+            )
             bend += (held * direction * direction).sum(axes, True) + TINY
             length = (pull * direction).sum(axes, True) / bend
             longest = loss.longest_step / (change.abs().amax(axes, True) + TINY)

@@ -55,7 +55,7 @@ class Loss(ABC):
         """The part of `outputs` that scores aim at."""
         return outputs[-self.n_scores :]
 
-    def bend(self, scores: Tensor, slopes: Slopes, change: Tensor) -> Tensor:
+    def curvature_along(self, scores: Tensor, slopes: Slopes, change: Tensor) -> Tensor:
         """(..., n): each row's exact curvature along `change`."""
         return (slopes.curvature * change * change).sum(-2)
 
@@ -94,7 +94,7 @@ class Classes(Loss):
         loss, chance = -(wanted * logs).sum(-2), logs.exp_()
         return Slopes(wanted - chance, chance.addcmul(chance, chance, value=-1), loss)
 
-    def bend(self, scores: Tensor, slopes: Slopes, change: Tensor) -> Tensor:
+    def curvature_along(self, scores: Tensor, slopes: Slopes, change: Tensor) -> Tensor:
         moved = scores.softmax(-2) * change
         return ((moved * change).sum(-2) - moved.sum(-2).square()).clamp_min(0)
 
@@ -126,8 +126,8 @@ class TwoClasses(Classes):
         chance, loss = scores.sigmoid(), softplus(scores * (1 - 2 * wanted))
         return Slopes(wanted - chance, chance * (1 - chance), loss[..., 0, :])
 
-    def bend(self, scores: Tensor, slopes: Slopes, change: Tensor) -> Tensor:
-        return Loss.bend(self, scores, slopes, change)
+    def curvature_along(self, scores: Tensor, slopes: Slopes, change: Tensor) -> Tensor:
+        return Loss.curvature_along(self, scores, slopes, change)
 
     def predictions(self, scores: Tensor) -> Tensor:
         return self.logits(scores).softmax(-2)

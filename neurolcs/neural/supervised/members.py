@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from torch import Tensor
 
-from neurolcs.neural.supervised.sight import Block
+from neurolcs.neural.supervised.front_end import Block
 from neurolcs.storage import saved_as
 
 

@@ -26,9 +26,9 @@ from neurolcs.neural.engine.population import Rules, RuleTensors
 from neurolcs.neural.engine.settings import Context, Settings
 from neurolcs.neural.inputs.basis import Basis
 from neurolcs.neural.supervised.examples import Examples
+from neurolcs.neural.supervised.front_end import Block
 from neurolcs.neural.supervised.losses import Classes, Loss
 from neurolcs.neural.supervised.members import Effects, Member, Trained
-from neurolcs.neural.supervised.sight import Block
 from neurolcs.storage import saved_as
 
 MOST_AXES = (
@@ -81,7 +81,7 @@ class Ridge(RuleTensors):
 
 
 @dataclass
-class Regions(Member, FieldsOnly):
+class RegionRules(Member, FieldsOnly):
     """The few rules that match a row best vote, by their match outputs and their fitness."""
 
     kind: ClassVar[str] = "region"
@@ -121,7 +121,7 @@ class Regions(Member, FieldsOnly):
         held_out = regions._fit_heads(x, examples)
         loadings = axes.square() * examples.x[:_POOL_ROWS].var(0, correction=0)
         by_input = regions._sensitivity(x) @ (loadings / (loadings.sum(1, keepdim=True) + TINY))
-        regions.importance = examples.sight.by_column(by_input, of_regions=True)
+        regions.importance = examples.front_end.by_column(by_input, of_regions=True)
         return Trained(regions, regions._as_scores(held_out))
 
     @staticmethod
@@ -264,7 +264,7 @@ def _by_group(group: Tensor) -> Iterator[tuple[int, Tensor]]:
 def _find_axes(examples: Examples, relevance: Tensor, draws: Draws) -> Tensor:
     """(E, D): columns that other rules found no use for shrink, and then the leading axes stay."""
     size = torch.ones_like(examples.x[0])
-    if examples.sight.sees_columns:
+    if examples.front_end.sees_columns:
         relevance = relevance / (relevance.mean() + TINY) + 1e-3
         size = (relevance / (relevance + _NOTABLE)).sqrt()[examples.scaling.owners.to(size.device)]
     x = examples.x[:_POOL_ROWS] * size

@@ -14,9 +14,9 @@ from neurolcs.neural.supervised import arcs
 from neurolcs.neural.supervised.arcs import EMPTY
 from neurolcs.neural.supervised.bins import Bins
 from neurolcs.neural.supervised.demes import Demes
+from neurolcs.neural.supervised.front_end import Block
 from neurolcs.neural.supervised.losses import Classes
 from neurolcs.neural.supervised.members import Effects, Member, Trained
-from neurolcs.neural.supervised.sight import Block
 from neurolcs.storage import saved_as
 
 _JUDGED_ROWS = 2**15  # that the rules' figures are measured on

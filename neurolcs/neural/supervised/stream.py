@@ -56,7 +56,7 @@ class Stream:
         old, *new = (committee.scores(values, dtype) for committee, _ in self.committees)
         if not new:
             return old
-        first, second = (committee.strangeness(values) for committee, _ in self.committees)
+        first, second = (committee.count_novel_columns(values) for committee, _ in self.committees)
         return self._blend(old, new[0], first - second)
 
     def predictions(self, values: Values, dtype: torch.dtype) -> Tensor:
@@ -182,7 +182,9 @@ class Stream:
         self.prior = loss.scores(usual @ priors.new_tensor([[1 - share], [share]]))[:, 0]
         self.lacking = usual[:, 1] < _SCARCE * usual[:, 0]
         blocks = rows.matrix.tensors()
-        leaning = torch.cat([fitted.strangeness(b) - recent.strangeness(b) for b in blocks])
+        leaning = torch.cat(
+            [fitted.count_novel_columns(b) - recent.count_novel_columns(b) for b in blocks]
+        )
 
         def loss_at(trust: float) -> float:
             self.trust = trust

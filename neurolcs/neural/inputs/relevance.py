@@ -26,14 +26,14 @@ _BENDS = 2  # targets, the worst predicted, for which a bend along any mixture i
 _BLOCK = 2**22  # numbers in the terms that are held at once
 
 
-class Bearing(NamedTuple):
+class Relevance(NamedTuple):
     weights: Tensor  #: (I + 1, O) the linear map, with its constants last
     unexplained: Tensor  #: (O,) the variance that it leaves, on rows that it has not seen
     axes: Tensor  #: (E, I) the inputs, or mixtures of them, with other effects; strongest first
     curved: Tensor  #: (O,) bool, the targets that they act on
 
 
-def find_bearing(plain: Tensor, scaled: Tensor, y: Tensor, suspects: Tensor) -> Bearing:
+def find_relevance(plain: Tensor, scaled: Tensor, y: Tensor, suspects: Tensor) -> Relevance:
     """For float64 rows: `plain`, (P, I), in any units; the same as rules see them, `scaled`; and
     targets `y`, (P, O). Every input is tried in a product with each of the inputs `suspects`."""
     x, mean, unit = _standardised(plain)
@@ -66,7 +66,7 @@ def find_bearing(plain: Tensor, scaled: Tensor, y: Tensor, suspects: Tensor) -> 
     weights = weights / unit[:, None]
     weights = torch.cat([weights, (y.mean(0) - mean @ weights)[None]])
     every = torch.cat([torch.eye(len(spread), dtype=z.dtype), mixtures]) / spread
-    return Bearing(weights, unexplained, every[search.chosen()], curved)
+    return Relevance(weights, unexplained, every[search.chosen()], curved)
 
 
 def _standardised(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:

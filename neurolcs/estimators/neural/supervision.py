@@ -20,29 +20,32 @@ from neurolcs.neural.inputs.sparse import Values
 from neurolcs.neural.protocols import Reducer
 from neurolcs.neural.supervised.committee import Training
 from neurolcs.neural.supervised.examples import Labelled
-from neurolcs.neural.supervised.label_layout import LabelLayout, Means
+from neurolcs.neural.supervised.front_end import FrontEndPlan
+from neurolcs.neural.supervised.label_layout import LabelLayout, LayoutRecipe
 from neurolcs.neural.supervised.losses import Loss
-from neurolcs.neural.supervised.sight import View
 
 
 @dataclass(frozen=True)
-class Guidance:
+class Supervision:
     layout: LabelLayout | None = None
     #: for each target, the text of the labels that stand as hashes
     names: list[dict[float, str]] = field(default_factory=list)
 
-    def after(self, rows: Rows, y: Any, means: Means, *, stream: bool) -> "Guidance":
+    def after(self, rows: Rows, y: Any, recipe: LayoutRecipe, *, stream: bool) -> "Supervision":
         """With the labels of `rows` learnt. `y` is what the user gave in this call."""
         assert rows.labels is not None
         labelled, names = Labelled(rows.matrix, rows.labels, np.ones(len(rows))), label_names(y)
         if not stream:
-            return Guidance(LabelLayout.fit(labelled, means), names)
-        layout = (self.layout or LabelLayout.blank(len(names))).after(labelled, means)
-        return Guidance(layout, [a | b for a, b in zip(self.names or names, names, strict=True)])
+            return Supervision(LabelLayout.fit(labelled, recipe), names)
+        layout = (self.layout or LabelLayout.blank(len(names))).after(labelled, recipe)
+        return Supervision(layout, [a | b for a, b in zip(self.names or names, names, strict=True)])
 
     def tables(self, target: int, features: Sequence[Column]) -> RuleTables:
         check_number("target", target, 0, len(self.names) - 1, integer=True)
-        if self.layout is None or not (stream := self.layout.guides[target].stream).committees:
+        if (
+            self.layout is None
+            or not (stream := self.layout.target_codes[target].stream).committees
+        ):
             raise ValueError(f"target {target} had no labels, so it has no rules")
         if stream.target.classes is None:
             return RuleTables(stream, features)
@@ -51,9 +54,9 @@ class Guidance:
         return RuleTables(stream, features, np.array(labels, object))
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        guides, tensors = self.layout.export() if self.layout else (None, {})
+        target_codes, tensors = self.layout.export() if self.layout else (None, {})
         return {
-            "guides": guides,
+            "guides": target_codes,
             "names": [list(map(list, n.items())) for n in self.names],
         }, tensors
 
@@ -65,16 +68,16 @@ class Guidance:
         return cls(layout, [dict(pairs) for pairs in state["names"]])
 
 
-def means_for(
-    system: Reducer, view: View, inputs: Callable[[Values], Tensor], observer: Observer
-) -> Means:
+def layout_recipe(
+    system: Reducer, plan: FrontEndPlan, inputs: Callable[[Values], Tensor], observer: Observer
+) -> LayoutRecipe:
     """Rules for labels have their own defaults, and the autoencoder's seed, device and limits."""
     given, draws = system.settings, system.draws
     settings = replace(COMMITTEE, evolve=given.evolve, max_steps=given.max_steps)
 
     def start(rows: Labelled, loss: Loss) -> Training:
-        training = Training(rows, loss, view, settings, Draws(draws.seed, draws.device))
+        training = Training(rows, loss, plan, settings, Draws(draws.seed, draws.device))
         training.observer = observer
         return training
 
-    return Means(min(given.n_components, system.n_outputs), start, inputs, draws.seed)
+    return LayoutRecipe(min(given.n_components, system.n_outputs), start, inputs, draws.seed)

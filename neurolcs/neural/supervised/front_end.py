@@ -19,7 +19,7 @@ _FEWEST_SHARING = 3  # whole rows' worth of variance that an axis must hold
 
 
 @dataclass(frozen=True)
-class Sight:
+class FrontEnd:
     """Both see a table's scaled inputs, or the pooled matches of an image. Of a sparse row, the
     linear rule sees every column and regions see the leading axes, whatever the row's length."""
 
@@ -38,7 +38,7 @@ class Sight:
             return x.to(device, dtype) if isinstance(x, Tensor) else x
         assert isinstance(values, Tensor)
         if self.detectors is not None:
-            return self.detectors.code(self.scaling.tamed(values)).to(dtype)
+            return self.detectors.code(self.scaling.cleaned(values)).to(dtype)
         return self.scaling.apply(values).nan_to_num(0.0).to(device, dtype)
 
     def summed_inputs(self, values: Values, device: torch.device, dtype: torch.dtype) -> Values:
@@ -66,19 +66,19 @@ class Sight:
         return torch.nn.functional.pad(totals, (0, n_columns - len(totals)))
 
 
-class View(NamedTuple):
-    """What is known of a `Sight` before its rows are."""
+class FrontEndPlan(NamedTuple):
+    """The choices from which a `FrontEnd` is made, once there are rows to fit it to."""
 
     scale: str
     detectors: Detectors | None = None
 
-    def of(self, matrix: Matrix, seed: int) -> Sight:
+    def of(self, matrix: Matrix, seed: int) -> FrontEnd:
         if isinstance(matrix, SparseMatrix):
-            return Sight(
+            return FrontEnd(
                 _with_shared_axes(SparseScaling.survey(matrix, self.scale, 0, seed), matrix)
             )
         scaling = survey(matrix, self.scale, allow_missing=True, keeps_gaps=True)
-        return Sight(scaling, self.detectors)
+        return FrontEnd(scaling, self.detectors)
 
 
 def _with_shared_axes(scaling: SparseScaling, matrix: SparseMatrix) -> SparseScaling:
@@ -94,18 +94,18 @@ class Block:
     """B rows to answer for."""
 
     values: Values  #: (B, I) their numeric forms, in float64 on the CPU
-    sight: Sight
+    front_end: FrontEnd
     device: torch.device
     dtype: torch.dtype
 
     @cached_property
     def for_linear(self) -> Values:
-        return self.sight.linear_inputs(self.values, self.device, self.dtype)
+        return self.front_end.linear_inputs(self.values, self.device, self.dtype)
 
     @cached_property
     def for_sum(self) -> Values:
-        return self.sight.summed_inputs(self.values, self.device, self.dtype)
+        return self.front_end.summed_inputs(self.values, self.device, self.dtype)
 
     @cached_property
     def for_regions(self) -> Tensor:
-        return self.sight.region_inputs(self.for_linear, self.device, self.dtype)
+        return self.front_end.region_inputs(self.for_linear, self.device, self.dtype)

@@ -30,7 +30,7 @@ _PLACED_ON = 2**18  # rows times classes
 
 
 @dataclass
-class Guide:
+class TargetCode:
     """The tensors are on the CPU."""
 
     stream: Stream
