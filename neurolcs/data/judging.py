@@ -34,13 +34,13 @@ Wish: TypeAlias = Kind | Literal["keep"] | None
 COUNTER, EMPTY, ROW_IDS = "counts the rows", "empty", "row ids"
 PEEK = 64  # the first cells of most numeric columns already show that they are no ids
 _NEARLY_ALL = 0.9  # different values for each cell, past which no level can be learnt
-_MOST = 0.5  # the same, for a column whose name already says that it holds ids
-_MANY = 1 / 3  # the same, for phrases, addresses and UUIDs
+_ID_SHARE = 0.5  # the same, for a column whose name already says that it holds ids
+_PHRASE_SHARE = 1 / 3  # the same, for phrases, addresses and UUIDs
 _FEWEST_PHRASES, _FEWEST_SENTENCES = 100, 10  # fewer may be the answers to a question
 _FEWEST_SHUFFLED = 30  # so many measurements don't fill half their range with no repeat
 _FEW_WORDS = 3  # up to this many different words among numbers may be slips
 _FEW_CODES = 25  # up to this many different numbers may be codes, like the words beside them
-_RARE = 0.05  # the share of cells below which any words among numbers may be slips
+_SLIP_SHARE = 0.05  # the share of cells below which any words among numbers may be slips
 _YEARS = (1500, 2200)
 
 _THINGS = (
@@ -201,7 +201,7 @@ def _judge_numbers(source: Source, title: str, wish: Wish) -> Typed:
         or _POSTCODE_NAME.fullmatch(words)
         or has_leading_zeros(source.cells)
     ):
-        if _share_different(source) <= (_MOST if is_id else _NEARLY_ALL):
+        if _share_different(source) <= (_ID_SHARE if is_id else _NEARLY_ALL):
             return _as_category(source, or_flag=False)
         return unused(source.name, "named as an id" if is_id else "codes that hardly repeat")
     if not _differ(known):
@@ -260,7 +260,7 @@ def _are_slips(source: Source, good: Mask, words: Mask) -> bool:
     n_good, n_words = source.counts[good].sum(), source.counts[words].sum()
     kinds_of_word = (words & ~matches(source.texts, "[<>≤≥].*")).sum()  # limits are all one kind
     if n_good >= n_words:
-        return bool(kinds_of_word <= _FEW_WORDS or n_words <= _RARE * n_good)
+        return bool(kinds_of_word <= _FEW_WORDS or n_words <= _SLIP_SHARE * n_good)
     return bool(kinds_of_word <= _FEW_WORDS and good.sum() > words.sum())
 
 
@@ -276,7 +276,7 @@ def _are_codes(source: Source, numbers: Mask, words: Mask) -> bool:
     if not matches(texts, r"[0-9]+(\.0)?")[numbers].all():
         return bool(numbers.sum() <= _FEW_CODES and counts[words].min() > _FEW_WORDS)
     if lettered.any():
-        return bool(counts[words].sum() > _RARE * counts[numbers].sum())
+        return bool(counts[words].sum() > _SLIP_SHARE * counts[numbers].sum())
     return bool(numbers.sum() <= _FEW_CODES and counts[words].sum() > words.sum())
 
 
@@ -292,13 +292,13 @@ def _are_dates(source: Source) -> bool:
 def _why_no_category(source: Source, title: str) -> str:
     """Why text is ids or free text, or "" if it has levels that can be learnt."""
     share, words = _share_different(source), _words(title)
-    if share > _MOST and _ID_NAME.fullmatch(words):
+    if share > _ID_SHARE and _ID_NAME.fullmatch(words):
         return "named as an id"
     if share == 1 and (
         _NO_NAME.fullmatch(title) or _SERIAL_NAME.fullmatch(words) or words == "name"
     ):
         return ROW_IDS
-    if share <= _MANY or source.present.sum() < SHORTEST_COUNTER:
+    if share <= _PHRASE_SHARE or source.present.sum() < SHORTEST_COUNTER:
         return ""
     texts = source.texts.filter(pa.array(source.present))
     length = np.median(pc.count_substring_regex(texts, for_alphabet(texts, _WORD)))
@@ -306,7 +306,7 @@ def _why_no_category(source: Source, title: str) -> str:
         return "free text" if length >= 2 else ROW_IDS
     if len(texts) >= (_FEWEST_SENTENCES if length >= 5 else _FEWEST_PHRASES) and length >= 2:
         return "free text"
-    is_address = len(texts) >= _FEWEST_SENTENCES and matches(texts, _ADDRESS).mean() > _MOST
+    is_address = len(texts) >= _FEWEST_SENTENCES and matches(texts, _ADDRESS).mean() > _ID_SHARE
     return ROW_IDS if is_address else ""
 
 

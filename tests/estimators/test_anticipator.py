@@ -208,7 +208,7 @@ def test_a_model_saved_with_principal_axes_keeps_them(tmp_path, monkeypatch):
 
     logged, adapt = wide_world("an action", 40, 60), NeuralAnticipator._adapt_to
     with monkeypatch.context() as patch:
-        patch.setattr(anticipator, "NARROW", 100)
+        patch.setattr(anticipator, "MOST_DIRECT_INPUTS", 100)
         patch.setattr(NeuralAnticipator, "_adapt_to", project)
         (old := make(device="cpu").set_params(max_steps=300).fit(logged)).save(tmp_path / "model")
     model = neurolcs.load(tmp_path / "model", "cpu")

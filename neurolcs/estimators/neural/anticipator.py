@@ -16,7 +16,7 @@ from neurolcs.estimators.checks import check_number
 from neurolcs.estimators.neural.base import NeuralModel
 from neurolcs.estimators.neural.streams import as_array
 from neurolcs.estimators.neural.transitions import Transitions
-from neurolcs.estimators.neural.wide import NARROW, LinearSplit, Window, rows_to_search
+from neurolcs.estimators.neural.wide import MOST_DIRECT_INPUTS, LinearSplit, Window, rows_to_search
 from neurolcs.neural.devices.torch_state import plain_torch
 from neurolcs.neural.inputs.matrix import Matrix, Statistics
 from neurolcs.neural.inputs.rows import Rows, first_copies, row_hashes
@@ -53,7 +53,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
     _transitions: Transitions
     _change: NDArray[np.float64]  #: (2, O) the mean and the unit of the observation's change
     _split: LinearSplit | None = None  #: None if the rules predict the whole change
-    _window: Window | None = None  #: there is one if there is a division
+    _window: Window | None = None  #: there is one if there is a `_split`
 
     def __init__(
         self,
@@ -207,7 +207,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
         seen = Statistics(Matrix(targets).blocks(), targets.shape[1])
         self._change = np.stack([seen.mean, np.sqrt(np.where(seen.varies, seen.variance, 1))])
         self._split = self._window = None
-        if matrix.n_columns > NARROW:
+        if matrix.n_columns > MOST_DIRECT_INPUTS:
             self._window = Window.empty(matrix.n_columns, targets.shape[1])
             sample = rows_to_search(matrix.n_rows, matrix.n_columns)
             blank = LinearSplit.blank(matrix.n_columns, targets.shape[1])

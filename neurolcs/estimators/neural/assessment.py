@@ -16,7 +16,7 @@ from neurolcs.neural.inputs.rows import Rows
 from neurolcs.neural.protocols import Reducer
 from neurolcs.neural.supervised.targets import FEW_LABELS, count_from_the_start
 
-NEIGHBOURS = 15
+_VOTERS = 15  # neighbours that predict a row's label: more are steadier, and blur small classes
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 8000, 2**22, 20  # more rows are more exact, and slower
 
 
@@ -65,7 +65,7 @@ def assess(
         return float(np.mean(torch.from_numpy(votes).mode(1).values.numpy() == truth))
 
     def score_of(points: torch.Tensor) -> float:
-        points, count = points - points.mean(0), min(NEIGHBOURS, max(1, len(known) // 20))
+        points, count = points - points.mean(0), min(_VOTERS, max(1, len(known) // 20))
         return score(known[subspaces.nearest_rows(points[:held], points[held:], count).numpy()])
 
     pca = score_of(filled @ axes.T)

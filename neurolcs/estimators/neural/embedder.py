@@ -32,7 +32,7 @@ from neurolcs.storage import under, with_prefix
 
 _BACK_ROWS, _BACK_CELLS = 4096, 2**22  # that a wide layout's way back is fitted to
 _SAMPLE_CELLS = 2**26  # of a table, that a wide layout is made from
-_ROWS_AT_ONCE = 1024
+_ROWS_AT_ONCE = 1024  # whose features are worked out together: more take more memory
 T = TypeVar("T")
 
 

@@ -14,7 +14,7 @@ from neurolcs.neural.supervised.targets import MOST_CLASSES, NAME_UNIT
 
 MOST_TARGETS = 64  #: of a supervised embedding, each of which gets rules of its own
 MOST_MEASUREMENTS = 2000
-LARGEST = 1e100  #: of a measurement
+_LARGEST_MEASUREMENT = 1e100  #: of a measurement
 
 
 def plain_labels(y: Any) -> NDArray[Any]:
@@ -103,7 +103,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats:
 
 
 def _within_range(values: Floats) -> Floats:
-    for place in np.argwhere(np.abs(values) > LARGEST)[:1]:
+    for place in np.argwhere(np.abs(values) > _LARGEST_MEASUREMENT)[:1]:
         value = values[tuple(place)]
-        raise ValueError(f"y has {value:g} in row {place[0]}: values must lie within ±{LARGEST:g}")
+        raise ValueError(f"y has {value:g} in row {place[0]}: values must lie within ±{_LARGEST_MEASUREMENT:g}")
     return values

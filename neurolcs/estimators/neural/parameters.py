@@ -8,13 +8,13 @@ from neurolcs.neural.embedding.autoencoder import Autoencoder
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.paper.autoencoder import PaperAutoencoder
 from neurolcs.neural.protocols import Reducer, System
-from neurolcs.neural.supervised.regions import MOST_AXES
+from neurolcs.neural.supervised.regions import MOST_REGION_AXES
 
 MOST_RULES, MOST_HIDDEN = 1_000_000, 4096
 REDUCERS: dict[str, type[Reducer]] = {"default": Autoencoder, "paper": PaperAutoencoder}
 #: the defaults of the rules that learn from labels
 COMMITTEE = Settings(
-    n_components=MOST_AXES,
+    n_components=MOST_REGION_AXES,
     n_rules=None,
     n_nodes=96,
     evolve=True,

@@ -16,13 +16,13 @@ from neurolcs.estimators.checks import check_number
 from neurolcs.estimators.neural import exhibits
 from neurolcs.estimators.neural.assessment import CodeScores, assess
 from neurolcs.estimators.neural.base import NeuralModel
-from neurolcs.estimators.neural.early import AXES_ROWS, STEADY_ROWS
+from neurolcs.estimators.neural.early import STEADY_ROWS, STEADY_ROWS_FOR_AXES
 from neurolcs.estimators.neural.embedder import Embedder, Parts
 from neurolcs.estimators.neural.labels import label_keys
 from neurolcs.estimators.neural.parameters import REDUCERS
 from neurolcs.estimators.neural.supervision import Supervision
 from neurolcs.neural.embedding.layout import LayoutName
-from neurolcs.neural.embedding.wide_layout import NARROW
+from neurolcs.neural.embedding.wide_layout import MOST_NARROW_COMPONENTS
 from neurolcs.neural.engine.observer import Observer
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
@@ -107,8 +107,8 @@ class ReducingModel(NeuralModel[Reducer]):
 
     def _steady_rows(self) -> int:
         if self._patch_shape():
-            return max(STEADY_ROWS, min(AXES_ROWS, _EARLY_CELLS // self.n_features_in_))
-        return AXES_ROWS if self._header.is_sparse else STEADY_ROWS
+            return max(STEADY_ROWS, min(STEADY_ROWS_FOR_AXES, _EARLY_CELLS // self.n_features_in_))
+        return STEADY_ROWS_FOR_AXES if self._header.is_sparse else STEADY_ROWS
 
     def _survey(self, matrix: Matrix, takes_gaps: bool, seed: int) -> Scaling:
         if isinstance(matrix, SparseMatrix):
@@ -143,7 +143,9 @@ class ReducingModel(NeuralModel[Reducer]):
         """Whether a wide layout stands in for the autoencoders' own."""
         if self._patch_shape() or self._header.is_sparse:
             return True
-        is_long = NARROW < self.n_components < rows.n_columns and rows.labels is None
+        is_long = (
+            MOST_NARROW_COMPONENTS < self.n_components < rows.n_columns and rows.labels is None
+        )
         return is_long and self._algorithm == "default" and not rows.matrix.n_levels.any()
 
     def _conclude(

@@ -23,7 +23,7 @@ from neurolcs.neural.supervised.rulebook import Rulebook
 from neurolcs.neural.supervised.stream import Stream
 
 EXPLAINING = 8  #: the most rules that are given for a row
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 512  # that are matched against all the rules: more take more memory
 _STATISTICS = (
     *("usefulness", "n_tests", "numerosity", "error", "niche_size", "specificity"),
     *("mutation_rate", "n_hidden", "experience"),

@@ -14,11 +14,11 @@ from torch import Tensor
 
 from neurolcs.estimators.neural.early import STEADY_ROWS
 from neurolcs.neural.inputs.columns import Scaling
-from neurolcs.neural.inputs.relevance import EXACT, MOST_AXES, find_relevance
+from neurolcs.neural.inputs.relevance import EXACT, MOST_NETWORK_AXES, find_relevance
 from neurolcs.resources import require_memory
 from neurolcs.storage import saved_as
 
-NARROW = 48  #: inputs, up to which the rules see them all and predict the whole change
+MOST_DIRECT_INPUTS = 48  #: inputs, up to which the rules see them all and predict the whole change
 _ROWS_AN_AXIS = 40  # fewer admit more inputs, whose noise a network then learns
 _FEW_ACTIONS = 16  # which the rules always see; of more, they see those that pass a test
 _WINDOW = 4096  # rows that a stream keeps: more show weaker effects, and follow a change later
@@ -80,7 +80,7 @@ class LinearSplit:
         # A level has too few rows to pass a test, so levels need none while there is room.
         is_sure = is_level.clone()
         for part in (slice(y.shape[1]), slice(None)):  # the observations' levels give way first
-            if is_sure.sum() > MOST_AXES:
+            if is_sure.sum() > MOST_NETWORK_AXES:
                 is_sure[part] = False
         is_sure[suspects] = True
         if not is_sure.any():
@@ -89,7 +89,7 @@ class LinearSplit:
         if basis is None:
             spread = scaled.std(0, correction=0)
             basis = torch.where(is_level | (spread < 1e-12), 1.0, 1 / spread).diag()[is_sure]
-        room = min(MOST_AXES, max(_FEW_ACTIONS, len(y) // _ROWS_AN_AXIS))
+        room = min(MOST_NETWORK_AXES, max(_FEW_ACTIONS, len(y) // _ROWS_AN_AXIS))
         basis = _with_inputs(basis, found.axes, scaled, room + int(is_sure.sum()))
         rest = y - plain @ found.weights[:-1] - found.weights[-1]
         outputs = _with_outputs(self.outputs, rest * (found.curved | is_sure[: y.shape[1]]))
@@ -162,9 +162,13 @@ def _with_outputs(outputs: Tensor, rest: Tensor) -> Tensor:
     """
     old = outputs[outputs.any(1)]
     total, reached = rest.square().sum() / len(rest), _unit_rows(old)
-    if total == 0 or len(old) >= MOST_AXES:
+    if total == 0 or len(old) >= MOST_NETWORK_AXES:
         return outputs
     rest = rest - rest @ reached.T @ reached
     variance, axes = torch.linalg.eigh(rest.T @ rest / len(rest))
-    new = axes[:, variance > max(EXACT, 1e-5 * float(total))].flip(1).T[: MOST_AXES - len(old)]
+    new = (
+        axes[:, variance > max(EXACT, 1e-5 * float(total))]
+        .flip(1)
+        .T[: MOST_NETWORK_AXES - len(old)]
+    )
     return torch.cat([old, new * (total / len(new)).sqrt()]) if len(new) else outputs

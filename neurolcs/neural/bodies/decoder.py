@@ -37,10 +37,10 @@ _WORK_PER_RULE = 1000  # ranking, beside a rule's weights
 _FEWEST_RULES = 32  # that a small or very wide table may still grow to
 _STEP = 1.0  # times one over the curvature that a rule has seen: longer is faster, and noisier
 _SLOPE_STEP = 0.3  # the same for the hidden nodes' slopes
-_RIDGE = 1.0  # the rows' worth of pull on the decoder towards the encoder's weights
-_TIE = 1e-10  # the locality that gives a row which several rules fit exactly to the nearest
-_SHARPNESS = 8  # higher gives more of a row to the rule that reconstructs it best
-_CAUTION = 32  # times the overfitting: rules this close in error share a row, which curbs it
+_TYING_ROWS = 1.0  # how many rows' worth of ridge holds the decoder to the encoder's weights
+_TIE_BREAK = 1e-10  # the locality that gives a row which several rules fit exactly to the nearest
+_CREDIT_SHARPNESS = 8  # higher gives more of a row to the rule that reconstructs it best
+_SHARING_MARGIN = 32  # times the overfitting: rules this close in error share a row, which curbs it
 
 
 @dataclass
@@ -110,9 +110,9 @@ class Decoder(Body):
         error, lesson.misses, *seen = decoding.compare(measure, lesson.batch.x, learners)
         learners.error, lesson.seen = error.clamp_min_(TINY), seen[0] if gaps else lesson.seen
         cost = error + LOCALITY_IN_LEARNING * learners.code.square().sum(2)
-        cost = cost + matcher.charges(learners.rule) + _CAUTION * context.overfitting
+        cost = cost + matcher.charges(learners.rule) + _SHARING_MARGIN * context.overfitting
         matches = learners.matches[:, :-1]
-        claims = torch.where(matches, -_SHARPNESS * cost[:, :-1].log(), -1e30)
+        claims = torch.where(matches, -_CREDIT_SHARPNESS * cost[:, :-1].log(), -1e30)
         lesson.weight[:, :-1] = claims.softmax(1) * matches
         least = torch.where(learners.matches, error, torch.inf).amin(1)
         ranked.error[:, 0] = least  # which decides where the GA runs
@@ -131,8 +131,8 @@ class Decoder(Body):
         hidden = pad(self.activate(rule, code), (0, 1), value=1.0)
         variance = region.spread + 0.1 * region.spread.mean(1, keepdim=True) + 1e-4
         variance = pad(variance, (0, 1), value=1.0)
-        curvature = variance * (rules.experience[:, None] + _RIDGE)
-        decay = _RIDGE * min(1.0, lesson.portion.n_rows / context.horizon) * variance
+        curvature = variance * (rules.experience[:, None] + _TYING_ROWS)
+        decay = _TYING_ROWS * min(1.0, lesson.portion.n_rows / context.horizon) * variance
 
         bend = pairs.outer(code.clamp_max(0), lesson.misses, weight)
         bend = torch.linalg.vecdot(bend, self.weights(region)[:, :-1])
@@ -238,7 +238,9 @@ class Decoding:
         measure = partial(_squared_errors, gaps=whole is not x)
         niches.error = self.compare(measure, x if network.is_open else whole, niches)[0]
         niches.code = network.visible(niches.rule, niches.code)
-        cost = niches.error + network.charges(niches.rule) + _TIE * niches.code.square().sum(2)
+        cost = (
+            niches.error + network.charges(niches.rule) + _TIE_BREAK * niches.code.square().sum(2)
+        )
         return niches.at(torch.where(niches.matches, cost, torch.inf).argmin(1, keepdim=True))
 
 

@@ -22,12 +22,13 @@ from neurolcs.neural.engine.settings import Context
 from neurolcs.storage import saved_as
 
 _RECALL = 0.99  # of SOAP's running squares: longer is steadier, and slower to adapt
-_FIRST, _SPECIALISING, _LAST = 0.01, 0.0005, 0.00005  # step sizes
+# The first step size, the one from which each rule learns for itself, and the last.
+_FIRST, _SPECIALISING, _LAST = 0.01, 0.0005, 0.00005
 _NOISY = 0.02  # a share of the variance that stays unexplained
 _FEW_ROWS = 800  # which a network can learn by heart within a few rounds
 _COOLING_STEPS = 14_000  # over which the step size falls: more are slower and more exact
 _GENERAL_BATCH, _SPECIAL_BATCH = 384, 96  # rows that a rule draws for one gradient step
-_ROWS_A_STEP = 32
+_ROWS_A_STEP = 32  # of a batch, for each gradient step: fewer learn more from it, and cost time
 
 
 @dataclass

@@ -17,7 +17,7 @@ from neurolcs.neural.engine.niches import GENERAL, Lesson, Niches
 from neurolcs.neural.engine.population import AnyRules
 from neurolcs.neural.engine.settings import Context, Settings
 
-_MATCH_SET = 12  # the mean size that the gates aim for: smaller leaves more rows unmatched
+_MEAN_MATCH_SET = 12  # the mean size that the gates aim for: smaller leaves more rows unmatched
 
 
 class _RankedByMatch(Network):
@@ -51,7 +51,7 @@ class Ellipsoid(Region):
         self.gate_scale[GENERAL].zero_()
         network = Network(rules)
         radius = network.radius(network.project(x)[:, :-1])
-        place = min(_MATCH_SET, len(rules) // 3 + 1, len(rules) - 1)
+        place = min(_MEAN_MATCH_SET, len(rules) // 3 + 1, len(rules) - 1)
         threshold = radius.topk(place + 1, largest=False).values[:, -1].mean()
         threshold = threshold.clamp(network.n_hidden / 2, network.n_hidden * 100)
         self.gate_scale *= threshold.rsqrt()

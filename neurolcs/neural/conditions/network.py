@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # exact reconstruction against staying among those rows.
 LOCALITY_IN_LEARNING = 0.12  #: enough to keep a rule's rows together
 LOCALITY_IN_CODES = 0.2  #: neighbouring rows must get the same rules
-LOCALITY_IN_DOUBT = 0.3  #: for rows that have gaps, or that may be unusual
+LOCALITY_IN_GUESSES = 0.3  #: for rows that have gaps, or that may be unusual
 
 MATCH_SET = 5  #: the most rules that match a row: more find the best more surely, and cost time
 
@@ -139,7 +139,7 @@ class Network(Matcher):
         nearness = torch.addmm(observed @ centres.square().T, x, centres.T, beta=-0.5)
         near = nearness.topk(min(3, len(centres))).indices
         guess = blend(centres, near, torch.full_like(near, 1 / near.shape[1], dtype=x.dtype))
-        niches = self.rank(torch.where(missing, guess, x), _FILLERS, LOCALITY_IN_DOUBT)
+        niches = self.rank(torch.where(missing, guess, x), _FILLERS, LOCALITY_IN_GUESSES)
         size = max(1, _GATHERED // (_FILLERS * self.n_hidden * self.n_inputs))
         rows = x, observed, niches.rule, niches.matches
         return torch.where(missing, in_blocks(lambda *b: [self._expect(*b)], size, *rows)[0], x)

@@ -19,7 +19,7 @@ from neurolcs.storage import saved_as
 
 _FEWEST_RULES = 384  # for which lists save more than sorting the rows costs
 _DISTRICTS, _ROUNDS = 32, 6  # and of k-means. More districts have shorter lists, and fewer rows.
-_SAMPLE_ROWS, _JUDGED_ROWS = 8192, 1024
+_SAMPLE_ROWS, _JUDGED_ROWS = 8192, 1024  # that lists are made from, and that try them out
 _BEST = 9  # rules of a row, which are as many as any use ranks
 _PARTS = (12, 8, 6, 4, 3)  # a list holds one in so many rules: the shortest that is good enough
 _MOST_LOST = 0.003  # of the cost of a row's best rules, on rows that the lists were not made from

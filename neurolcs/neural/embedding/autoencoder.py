@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from neurolcs.neural.bodies.decoder import AUTOENCODERS, Decoder, Decoding
-from neurolcs.neural.conditions.network import LOCALITY_IN_DOUBT, Network
+from neurolcs.neural.conditions.network import LOCALITY_IN_GUESSES, Network
 from neurolcs.neural.conditions.region import Region, Regions
 from neurolcs.neural.conditions.shortlists import Shortlists
 from neurolcs.neural.devices import sizing
@@ -116,9 +116,9 @@ class Autoencoder(Engine[Region, Decoder]):
         """
         region, gaps, alone = self.rules.condition, x.isnan(), len(self.rules) == 1
         cost = (
-            self.matcher(x.dtype).rank(self.complete(x), 1, LOCALITY_IN_DOUBT, general=alone).cost
+            self.matcher(x.dtype).rank(self.complete(x), 1, LOCALITY_IN_GUESSES, general=alone).cost
         )
-        along = LOCALITY_IN_DOUBT * region.spread.sum(1).median()
+        along = LOCALITY_IN_GUESSES * region.spread.sum(1).median()
         cost = cost[:, 0] + gaps.to(x.dtype).mean(1) * (self.learner.context.held_out_error + along)
         is_empty = (gaps | (x == 0)).all(1) & gaps.any(1)  # a constant column is 0, even in a gap
         return cost + is_empty * 2 * region.variance(self.rules)

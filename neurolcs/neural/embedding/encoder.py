@@ -16,7 +16,7 @@ from neurolcs.neural.engine.settings import Settings
 
 # The specialised rules' share of a row in the niche code, unless they are clearly structure.
 # A regularised model then starts from PCA, and needs more evidence to use them.
-_DOUBTED = 1 / 64
+_UNPROVEN_SHARE = 1 / 64
 _FAINTEST = 1e-9  # of the variance: an axis with less holds only rounding
 
 
@@ -41,7 +41,7 @@ class RegionEncoder(FieldsOnly):
     def niche_code(self, x: Tensor, *, is_clear: bool) -> NicheCode:
         code = NicheCode.of(self.network(x.dtype, None), x)
         if self.leans_on_pca and not is_clear:
-            code.share = torch.cat([_DOUBTED * code.share[:, :-1], code.share[:, -1:]], 1)
+            code.share = torch.cat([_UNPROVEN_SHARE * code.share[:, :-1], code.share[:, -1:]], 1)
         return code
 
     def code_units(self) -> Tensor:

@@ -10,12 +10,14 @@ from neurolcs.neural.devices.distributed import ALONE, Team
 from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.niches import TINY, blend
 
-NEIGHBOURS = 10  #: more make a layout smoother and coarser
+_NEIGHBOURS = 10  #: more make a layout smoother and coarser
 SEARCH_DIMENSIONS = 48  #: more would mostly add noise to the distances
+# A trial seeks neighbours among so many rows, for so many of them, and hides one of so many groups
+# of columns at a time. More give surer evidence, and cost time.
 _TRIAL_ROWS, _ASKED_ROWS, _FOLDS = 1500, 500, 5
 _LEADING = 12  # principal scores, from which as many more are guessed
-_STEADY_ROWS = 8192  # whose neighbours show which axes are steady
-_DOUBT = 0.2  # of the mean variance, added to each axis's: lower trusts faint axes more
+_AGREEMENT_ROWS = 8192  # whose neighbours show which axes are steady
+_AXIS_RIDGE = 0.2  # of the mean variance, added to each axis's: lower trusts faint axes more
 
 
 class Evidence(NamedTuple):
@@ -29,7 +31,7 @@ def find_neighbours(x: Tensor, draws: Draws, team: Team = ALONE) -> Tensor:
     """(B, M): each row's nearest others, along the leading principal axes if `x` is wide."""
     if x.shape[1] > SEARCH_DIMENSIONS:
         x = _leading_scores(x, SEARCH_DIMENSIONS, draws)
-    count = max(1, min(NEIGHBOURS, len(x) // 15))
+    count = max(1, min(_NEIGHBOURS, len(x) // 15))
     (nearest,) = team.by_rows(lambda own: [nearest_rows(own, x, min(count + 1, len(x)))], x)
     return nearest[:, 1:].contiguous()
 
@@ -60,7 +62,7 @@ def nonlinear_share(scores: Tensor) -> float:
     count = min(_LEADING, scores.shape[1] // 2)
     leading, later = scores[: 3 * _TRIAL_ROWS, : 2 * count].split(max(count, 1), 1)
     later = torch.nn.functional.normalize(later)
-    errors = errors_by_neighbours(leading, later, min(NEIGHBOURS, len(scores) // 8))
+    errors = errors_by_neighbours(leading, later, min(_NEIGHBOURS, len(scores) // 8))
     return 1 - float(errors.sum() / (later[:_ASKED_ROWS].var(0).sum() + TINY))
 
 
@@ -69,13 +71,13 @@ def steady_axes(scores: Tensor, draws: Draws) -> Tensor:
 
     These are locality preserving projections (He and Niyogi, 2003), each as long as that agreement.
     """
-    x = scores[:_STEADY_ROWS]
-    near = find_neighbours(x[:, :SEARCH_DIMENSIONS].contiguous(), draws)[:, : NEIGHBOURS // 2]
+    x = scores[:_AGREEMENT_ROWS]
+    near = find_neighbours(x[:, :SEARCH_DIMENSIONS].contiguous(), draws)[:, : _NEIGHBOURS // 2]
     if near.shape[1] == 0:
         return torch.eye(x.shape[1]).to(x)
     means = blend(x, near.contiguous(), torch.full_like(near, 1 / near.shape[1], dtype=x.dtype))
     shared, total = ((x.T @ other).cpu().double() for other in (means, x))
-    total.diagonal().add_(_DOUBT * total.diagonal().mean() + TINY)
+    total.diagonal().add_(_AXIS_RIDGE * total.diagonal().mean() + TINY)
     whitening = torch.linalg.inv(torch.linalg.cholesky(total))
     agreement, turn = torch.linalg.eigh(whitening @ (shared + shared.T) / 2 @ whitening.T)
     return (whitening.T @ turn * agreement.clamp_min(0.01)).flip(1).to(x) * len(x) ** 0.5

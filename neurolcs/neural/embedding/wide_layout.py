@@ -38,7 +38,7 @@ from neurolcs.neural.engine.population import Rules
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.storage import from_saved, saved_as, to_saved
 
-NARROW = 12  #: components, up to which the autoencoders' own layout serves a table
+MOST_NARROW_COMPONENTS = 12  #: components, up to which the autoencoders' own layout serves a table
 SAMPLE_ROWS, AXES_ROWS = 2**14, 3072  #: that it is made from, and that its axes are found on
 # A chart's columns: at most, in a narrow code and in a wide one; and as a share of a wide one.
 # More part clusters further, and displace more detail.
@@ -68,14 +68,16 @@ class Chart(FieldsOnly):
     def fit(cls, scores: Tensor, settings: Settings, draws: Draws, observer: Observer) -> Self:
         x, width = scores[:, :SEARCH_DIMENSIONS], settings.n_components
         n_columns = min(math.ceil(width * _CHART_SHARE), _WIDE_CHART)
-        n_columns = min(width, _NARROW_CHART) if width <= NARROW else n_columns
-        n_hidden = min(max(settings.n_components, _FEWEST_NODES), NARROW, x.shape[1] // 2)
+        n_columns = min(width, _NARROW_CHART) if width <= MOST_NARROW_COMPONENTS else n_columns
+        n_hidden = min(
+            max(settings.n_components, _FEWEST_NODES), MOST_NARROW_COMPONENTS, x.shape[1] // 2
+        )
         n_rules = min(len(x), _CHART_WEIGHTS) // (n_hidden + 1)
         rules = learn_regions(x, n_hidden, n_rules, settings, draws)
         network = Network(rules)
         code = NicheCode.of(network, x)
         goals = Goals(neighbours=find_neighbours(x, draws), observer=observer)
-        steps = _CHART_STEPS if settings.n_components > NARROW else STEPS
+        steps = _CHART_STEPS if settings.n_components > MOST_NARROW_COMPONENTS else STEPS
         maps = free_maps(network, code, n_columns, goals, steps, draws)
         length = _CHART_LENGTH**2 * scores[:, : settings.n_components].var(0).sum()
         return cls(rules, maps * (length / (code.times(maps).var(0).sum() + TINY)).sqrt())
@@ -137,7 +139,7 @@ class WideLayout(FieldsOnly):
             scores = torch.cat([(first - centre) @ plain.T, scores[: len(first)]], 1)
             axes, inputs, may_chart = torch.cat([plain, axes]), inputs[: len(first)], False
 
-        fewest = _FEWEST_ROWS if n_components > NARROW else _FEWEST_ALONE
+        fewest = _FEWEST_ROWS if n_components > MOST_NARROW_COMPONENTS else _FEWEST_ALONE
         if may_chart and len(scores) >= fewest and nonlinear_share(scores) > _WORTH_A_CHART:
             chart = Chart.fit(scores, settings, draws, observer)
         elif needs_chart:

@@ -13,9 +13,13 @@ from neurolcs.neural.engine.population import AnyRules
 from neurolcs.neural.engine.portions import Portion
 from neurolcs.neural.engine.settings import Context
 
-MARGIN = 0.4  #: an offspring only replaces a rule less useful than this share of its parent
+_REPLACEMENT_MARGIN = (
+    0.4  #: an offspring only replaces a rule less useful than this share of its parent
+)
 _MOST_REPLACED = 0.25  # of the population in one step, since offspring don't see each other
-_BOLDNESS = 2  # of self-adaptation, where a brood is judged: higher is faster, and less exact
+_SELF_ADAPTATION = (
+    2  # of self-adaptation, where a brood is judged: higher is faster, and less exact
+)
 _DELETION_PRESSURE = 8  # higher deletes the least useful rule more surely, and explores less
 
 
@@ -51,7 +55,7 @@ def breed(
     own = replace(context, draws=portion.draws)
     brood, count = rules.condition.brood, len(births.parent)
     offspring = rules.take(births.parent[:, None].expand(-1, brood).flatten())
-    normal = own.draws.normal(len(offspring)) * (_BOLDNESS if brood > 1 else 1)
+    normal = own.draws.normal(len(offspring)) * (_SELF_ADAPTATION if brood > 1 else 1)
     offspring.mutation_rate = operators.self_adapt(offspring.mutation_rate, normal)
     gains = offspring.condition.vary(offspring, x[births.row], pool, len(rules), own)
     if gains is not None:
@@ -60,7 +64,7 @@ def breed(
     offspring.body.vary(offspring, rules, own)
     upkeep = offspring.body.upkeep(offspring, len(rules), context)
     if upkeep is not None:
-        births.chosen &= MARGIN * offspring.usefulness > upkeep
+        births.chosen &= _REPLACEMENT_MARGIN * offspring.usefulness > upkeep
     parts = [births.slot, births.chosen, births.niche, births.stamps, *offspring.tensors()]
     slot, chosen, niche, stamps, *tensors = portion.team.joined(parts, births.counts)
     if not portion.team.is_alone:
@@ -101,7 +105,7 @@ def choose_births(
     if not team.is_alone:  # they are dealt at random, and the general rule's place stands for none
         slot = pad(slot, (0, sum(counts) - len(slot)), value=GENERAL)
         slot = slot[context.draws.permutation(len(slot))].split(counts)[team.rank]
-    worthwhile = rules.usefulness[slot] < MARGIN * rules.usefulness[parent]
+    worthwhile = rules.usefulness[slot] < _REPLACEMENT_MARGIN * rules.usefulness[parent]
     return Births(row, parent, slot, fired & worthwhile & (slot != GENERAL), niche, stamps, counts)
 
 

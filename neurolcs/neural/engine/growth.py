@@ -10,11 +10,11 @@ from neurolcs.neural.engine.population import AnyRules
 
 FIRST_RULES = 4  #: the general rule, and a few that each cover a large part of the data
 ROWS_A_RULE = 16  #: that a generation learns from: more judge each size better, and take longer
-_RATE = 2**0.5  # of a generation's size over the last one's
-_WORTHWHILE = 0.05  # the share of the error that twice the rules must remove
+_GROWTH_FACTOR = 2**0.5  # of a generation's size over the last one's
+_LEAST_GAIN = 0.05  # the share of the error that twice the rules must remove
 _NEARLY_TWICE = 1.9  # how much two generations grow, once deletions are allowed for
 _FEWEST_JUDGED = 16  # rules; the errors of fewer are too much a matter of luck
-_DOUBT = 1.1  # times the gain that noise allows: higher takes weak structure for noise
+_NOISE_MARGIN = 1.1  # times the gain that noise allows: higher takes weak structure for noise
 _FEWEST_FREE = 8  # inputs; in fewer, even the gain on noise is a fifth for each doubling
 _MOST_DELETED = 0.1  # of the population at once, since each of two twins looks needless
 
@@ -22,7 +22,7 @@ History = list[list[float]]  #: each generation's size, held-out error, and the 
 
 
 def next_size(size: int, limit: int) -> int:
-    return min(math.ceil(size * _RATE), limit)
+    return min(math.ceil(size * _GROWTH_FACTOR), limit)
 
 
 def should_stop(history: History, n_free: int, lost: float) -> bool:
@@ -34,9 +34,9 @@ def should_stop(history: History, n_free: int, lost: float) -> bool:
     no more have found no structure.
     """
     size, error, general = history[-1]
-    chance = size ** (-2 * _DOUBT / max(n_free, _FEWEST_FREE))
+    chance = size ** (-2 * _NOISE_MARGIN / max(n_free, _FEWEST_FREE))
     is_noise = _can_judge(history) and error >= general * chance
-    return is_noise or error / 2 < _WORTHWHILE * (error + lost)
+    return is_noise or error / 2 < _LEAST_GAIN * (error + lost)
 
 
 def still_gains(history: History, lost: float) -> bool:
@@ -53,7 +53,7 @@ def _has_gained(history: History, lost: float) -> bool:
     size, error, _ = history[-1]
     smaller = [entry for entry in history if entry[0] <= size / _NEARLY_TWICE]
     earlier, before, _ = (smaller or history[:1])[-1]
-    return error + lost <= (before + lost) * (1 - _WORTHWHILE) ** math.log2(size / earlier)
+    return error + lost <= (before + lost) * (1 - _LEAST_GAIN) ** math.log2(size / earlier)
 
 
 def worth_keeping(rules: AnyRules, error: Tensor) -> Tensor:
@@ -62,7 +62,7 @@ def worth_keeping(rules: AnyRules, error: Tensor) -> Tensor:
     A rule must save what growth asks of a new one. One whose rows another rule serves as well
     saves nothing, and so is subsumed by it.
     """
-    least_saving = _WORTHWHILE / math.log(2) * error / len(rules)
+    least_saving = _LEAST_GAIN / math.log(2) * error / len(rules)
     rank = rules.usefulness.argsort(stable=True).argsort()
     keep = (rules.usefulness >= least_saving) | (rank >= int(_MOST_DELETED * len(rules)))
     return (keep | (torch.arange(len(rules), device=keep.device) == GENERAL)).nonzero()[:, 0]

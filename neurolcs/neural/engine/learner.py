@@ -16,7 +16,7 @@ from neurolcs.neural.engine.settings import Context
 from neurolcs.neural.inputs.basis import Basis
 
 _GENERAL_ROWS = 2048  # that the first general rule is made from
-_MOST_COVERED = 0.02  # of the population at once, so that outliers can't replace it
+_COVERED_SHARE = 0.02  # of the population at once, so that outliers can't replace it
 
 
 def covered(
@@ -112,7 +112,7 @@ class Learner(Generic[C, B]):
         Returns how many were covered.
         """
         rules, context = self.rules, self.context
-        most = int(_MOST_COVERED * len(rules)) + 1 if most is None else most
+        most = int(_COVERED_SHARE * len(rules)) + 1 if most is None else most
         x = x[: min(len(rules) - 1, most)].nan_to_num(0.0)
         if len(x) == 0:
             return 0

@@ -28,10 +28,10 @@ from neurolcs.storage import saved_as
 
 MOST_COVERED = 64  #: unmatched rows that are offered for covering at once
 ROUND_ROWS = 2**15  #: a round is one pass over a table, or this many rows of a larger one
-MOST_ROUNDS = 100
+MOST_ROUNDS = 100  # ends a fit whose held-out error never stalls
 TURNOVER = 0.3  #: the most of the population that the GA replaces in a round
 SETTLING_ROUNDS = 2  #: at the end: no GA, and the held-out rows are learnt from too
-_MOST_HELD_OUT = 2048
+_MOST_HELD_OUT = 2048  # rows: more judge a round more exactly, and slow it
 _MANY_GAPS = 0.02  # of the cells
 _EXACT = 1e-5  # an error per input that single precision can barely tell from none
 _SHORTEST_ROUND = 512  # rows

@@ -19,7 +19,7 @@ from neurolcs.storage import saved_as
 
 GAP_LEVEL = -2.0  #: in `Levels.place`, for the input that says a category's cell is missing
 REACH = 1e9  #: inputs are held within this, so that float32 squares stay finite
-_SURPRISE = 9.0  # the squared distance of a value that has no unit: three deviations
+_NOVEL_DISTANCE = 9.0  # the squared distance of a value that has no unit: three deviations
 
 
 @dataclass(frozen=True)
@@ -208,13 +208,13 @@ class Scaling(FieldsOnly):
         It is that of wild values, of constant columns that have moved, and of unseen levels.
         """
         assert isinstance(x, Tensor)
-        distance = self.outside(x) + (x[:, self.levels.categories] == -1).sum(1) * _SURPRISE
+        distance = self.outside(x) + (x[:, self.levels.categories] == -1).sum(1) * _NOVEL_DISTANCE
         if not self.tails.is_idle:
             beyond = (x - x.clamp(*self.tails.fences)).div_(self.unit).clamp_(-REACH, REACH)
             distance = distance + beyond.square_().nansum(1)
         cells, (low, high) = x[:, self._constants], self.span[:, self._constants]
         moved = (cells - cells.clamp(low, high)).abs() > rounding(self.offset[self._constants])
-        return distance + moved.sum(1) * _SURPRISE
+        return distance + moved.sum(1) * _NOVEL_DISTANCE
 
     @cached_property
     def _constants(self) -> Tensor:

@@ -17,7 +17,7 @@ Places = NDArray[np.intp]
 Reader = Callable[[Places], Tensor]  #: gives the scaled rows at some places, on the CPU, gapless
 
 _PROBES = 128  # rows whose distances to a sample are counted: more would find rarer copies
-_SAMPLE_ROWS, _SAMPLE_CELLS = 2**13, 2**21
+_SAMPLE_ROWS, _SAMPLE_CELLS = 2**13, 2**21  # of that sample
 _FEWEST_PROBES = 16  # that must have a near copy: fewer could be chance
 _FEWEST_GROUPS = 32  # a group with more than one in this many rows is a cluster
 _GAP = 5  # the radii out to which there must be next to no rows

@@ -25,8 +25,10 @@ _SAMPLE_PIXELS, _SAMPLE_CELLS, _FEWEST_ROWS = 2**25, 2**23, 512  # that the axes
 # A stream's call gets new axes if the old hold under this much of their usual share of its rows.
 _OUTGROWN, _FEWEST_TO_JUDGE, _NEW_ROWS, _MOST_AXES = 1 / 3, 32, 8192, 512
 _KNEE = 0.5  # of a column's usual value, from which more counts by its logarithm
-_LARGER = 30  # times the usual value, from which a column must be in another unit
-_DOUBT = 0.5  # times the mean column's filled cells, added to each: lower gives rare ones more say
+_OTHER_UNIT = 30  # times the usual value, from which a column must be in another unit
+_COUNT_SMOOTHING = (
+    0.5  # times the mean column's filled cells, added to each: lower gives rare ones more say
+)
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,13 @@ class SparseScaling(Projected):
         variance = (square - mean**2).clip(min=1e-14 * square)
         if mode == "auto":
             usual = square / filled.clip(min=1e-30)
-            variance += _DOUBT * usual * (1 - filled) * filled[varies].sum() / max(varies.sum(), 1)
+            variance += (
+                _COUNT_SMOOTHING
+                * usual
+                * (1 - filled)
+                * filled[varies].sum()
+                / max(varies.sum(), 1)
+            )
         elif mode == "shared":
             variance = np.full_like(variance, variance.mean())
         varies[varies.argmax()] = True  # so that there is an input
@@ -195,7 +203,7 @@ class SparseScaling(Projected):
         if not (knee := self.tails.knee).any():
             return self.unit
         usual = knee[self.varies].median()
-        return torch.where(knee > _LARGER * usual, knee, usual) / _KNEE
+        return torch.where(knee > _OTHER_UNIT * usual, knee, usual) / _KNEE
 
     def _cells(self, rows: SparseRows, *, compress: bool = True) -> SparseRows:
         """(B, I) scaled."""

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 EXACT = 1e-7  #: a share of a target's variance that is not worth explaining
-MOST_AXES = 128  #: of a network's inputs, and of its outputs: its optimiser's cost is cubic
+MOST_NETWORK_AXES = 128  #: of a network's inputs, and of its outputs: its optimiser's cost is cubic
 _SPARSE_TERMS = 16  # of a target, found one by one: more are left to the ridge
 _RIDGES = [10.0**power for power in (-9, -7, -5, -4, -3, -2, -1.5, -1, -0.5, 0, 0.5, 1)]
 _ROUNDS = 8  # each finds one more effect for every target, and costs as much as the last
@@ -185,7 +185,7 @@ class _Search:
             left = rest[:, active] - curves[:, active]
             is_open = left.square().mean(0) > floor[active]
             active, left = active[is_open], left[:, is_open]
-            if len(active) == 0 or self.strength.count_nonzero() > MOST_AXES:
+            if len(active) == 0 or self.strength.count_nonzero() > MOST_NETWORK_AXES:
                 break
             sizes = self._size_scores(left)
             score, pairs, hints = self._best_effects(left, sizes, suspects)

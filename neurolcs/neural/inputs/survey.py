@@ -13,17 +13,17 @@ Mask = NDArray[np.bool_]
 MOST_LEVELS = 64  #: of a category that get an input: more cost time, and each explains less
 _SAMPLE_CELLS = 2**21  # that are sorted to judge the columns' tails
 _FEWEST_CELLS = 20  # in a column whose tails are judged
-_TAIL = 0.1  # the share of a column that a sentinel may fill
-_FEW = 0.005  # the share that wild values of several sizes may fill: more are a cluster
+_TAIL_SHARE = 0.1  # the share of a column that a sentinel may fill
+_WILD_SHARE = 0.005  # the share that wild values of several sizes may fill: more are a cluster
 # A value is wild past a gap of this many times the span of the rest. Where the rest take only a
 # few values, a gap is less surprising.
 _GAP, _GAP_AMONG_FEW, _FEW_VALUES = 5, 100, 5
 _FENCE = 0.25  # wild values are pulled in to this share of that span beyond the rest
-_NINES = 10.0 ** np.arange(2, 16) - 1  # 99, 999, ...: the usual codes for a failed reading
-_ALONE = 4  # wild cells in a column that are too few to learn anything from
-_CRUSHED = 0.1  # a tail is heavy if the quartiles lie within this many standard deviations
+_SENTINEL_CODES = 10.0 ** np.arange(2, 16) - 1  # 99, 999, ...: the usual codes for a failed reading
+_FEW_WILD_CELLS = 4  # wild cells in a column that are too few to learn anything from
+_HEAVY_TAIL = 0.1  # a tail is heavy if the quartiles lie within this many standard deviations
 _GRADES = 10  # columns with no more values than this are grades, not measurements
-_PILE = 0.01  # the share of a column's cells at its extreme that marks a bound
+_BOUND_SHARE = 0.01  # the share of a column's cells at its extreme that marks a bound
 
 
 def survey(matrix: Matrix, mode: str, *, allow_missing: bool, keeps_gaps: bool) -> Scaling:
@@ -87,7 +87,7 @@ def widened(scaling: Scaling, matrix: Matrix, *, allow_missing: bool) -> Scaling
     for block in map(torch.from_numpy, matrix.blocks() if not tails.is_idle else ()):
         block = block.masked_fill_((block[:, None] == tails.sentinels).any(1), torch.nan)
         beyond += torch.stack([block < tails.fences[0], block > tails.fences[1]]).sum(1)
-    if (moved := beyond > max(2, _TAIL * matrix.n_rows)).any():
+    if (moved := beyond > max(2, _TAIL_SHARE * matrix.n_rows)).any():
         free = Tails.untouched(matrix.n_columns)
         fences = torch.where(moved, free.fences, tails.fences)
         tails = replace(tails, fences=fences, sentinels=tails.sentinels.masked_fill(moved, np.nan))
@@ -124,9 +124,9 @@ def misread_rows(values: Floats, span: Floats | None = None) -> Mask:
     wild = (values < fences[0]) | (values > fences[1])
     if span is not None:
         wild &= np.abs(values - values.clip(*span)) > _GAP * (span[1] - span[0])
-    is_code = np.isin(np.abs(values), _NINES)
+    is_code = np.isin(np.abs(values), _SENTINEL_CODES)
     is_mostly_wild = wild.sum(1) > max(1, np.count_nonzero(np.ptp(values, axis=0)) / 2)
-    return is_mostly_wild | (wild & (is_code | (wild.sum(0) <= _ALONE))).any(1)
+    return is_mostly_wild | (wild & (is_code | (wild.sum(0) <= _FEW_WILD_CELLS))).any(1)
 
 
 def _without_wild_values(block: Floats, tails: Tails) -> Floats:
@@ -148,7 +148,7 @@ def _tails(sample: Floats, ordered: Floats, *, may_compress: bool) -> Tails:
     tails, count = Tails.untouched(sample.shape[1]), (~np.isnan(ordered)).sum(0)
     sentinels, fences, median, knee = (tensor.numpy() for tensor in vars(tails).values())
     low, inner_low, inner_high, high = (
-        _quantile(ordered, count, share) for share in (0, _TAIL, 1 - _TAIL, 1)
+        _quantile(ordered, count, share) for share in (0, _TAIL_SHARE, 1 - _TAIL_SHARE, 1)
     )
     stretched = (count >= _FEWEST_CELLS) & (high - low > _GAP * (inner_high - inner_low))
     judged = stretched & (inner_high > inner_low)
@@ -158,17 +158,17 @@ def _tails(sample: Floats, ordered: Floats, *, may_compress: bool) -> Tails:
         rest = values[starts[0] : len(values) - starts[1]]
         first, median[j], third = np.quantile(rest, [0.25, 0.5, 0.75])
         runs = values[: starts[0]], values[len(values) - starts[1] :]
-        if may_compress and 0 < third - first < _CRUSHED * rest.std():
+        if may_compress and 0 < third - first < _HEAVY_TAIL * rest.std():
             knee[j] = third - first
             continue
         for end, (run, sign) in enumerate(zip(runs, (-1, 1), strict=True)):
             is_sentinel = len(run) > 0 and run[0] == run[-1]
-            if is_sentinel or 0 < len(run) <= max(2, _FEW * len(values)):
+            if is_sentinel or 0 < len(run) <= max(2, _WILD_SHARE * len(values)):
                 fences[end, j] = rest[-end] + sign * _FENCE * (rest[-1] - rest[0])
                 sentinels[end, j] = run[0] if is_sentinel else np.nan
 
     # A usual code for a failed reading may fill more than a tail, if it lies past as wide a gap.
-    for end, j in np.argwhere(np.isin(np.abs([low, high]), _NINES) & np.isinf(fences)):
+    for end, j in np.argwhere(np.isin(np.abs([low, high]), _SENTINEL_CODES) & np.isinf(fences)):
         values, sign = ordered[: count[j], j], 2 * end - 1
         rest = values[values != values[-end]]
         if len(rest) < max(_FEWEST_CELLS, count[j] / 2) or len(np.unique(rest)) < _FEW_VALUES:
@@ -197,7 +197,7 @@ def _tails(sample: Floats, ordered: Floats, *, may_compress: bool) -> Tails:
 
 def _wild_run(values: Floats) -> int:
     """How many of the last of the sorted `values` lie past a wide gap."""
-    tail = int(_TAIL * len(values))
+    tail = int(_TAIL_SHARE * len(values))
     edges = values[-tail - 1 :]
     gaps, spans = np.diff(edges), edges[:-1] - values[tail]
     n_values = 1 + np.count_nonzero(np.diff(values[tail : len(values) - tail]))
@@ -250,7 +250,7 @@ def _bounds(ordered: Floats, span: Floats, varies: Mask, *, shared: bool) -> Flo
     column of one sign; and 1 or 100 for shares and percentages.
     """
     low, high = span
-    pile = np.maximum(3, _PILE * (~np.isnan(ordered)).sum(0))
+    pile = np.maximum(3, _BOUND_SHARE * (~np.isnan(ordered)).sum(0))
     piled = np.stack([(ordered == end).sum(0) >= pile for end in span]) & varies
     top = np.select([(low >= 0) & (high <= 1), (low >= 0) & (high > 90) & (high <= 100)], [1, 100])
     bounds = np.stack([np.where(low >= 0, 0, -np.inf), np.where(top > 0, top, np.inf)])

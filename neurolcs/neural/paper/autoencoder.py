@@ -35,7 +35,7 @@ PUBLISHED: Mapping[str, Any] = {
     "fitness_exponent": 50,
     "learning_rate": 0.2,
 }
-ROUND_STEPS = 2000
+ROUND_STEPS = 2000  # between entries in the log, and between calls of the callback
 _PASSES, _MOST_STEPS = 50, 500_000  # of a fit, by default
 
 

@@ -18,7 +18,7 @@ from neurolcs.neural.engine.draws import Draws
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.paper.sigmoid import Genome, SigmoidRules
 
-COVER_TRIES = 64
+COVER_TRIES = 64  # random rules that covering draws, before it shifts a bias to make one match
 BLOCK_ROWS = 256  # longer blocks make longer SIMD loops, but more to score again and to cache
 _CPU = torch.device("cpu")
 _UNMATCHED, _OFFSPRING, _COVERS = map(COUNTS.index, ("unmatched", "offspring", "covers"))

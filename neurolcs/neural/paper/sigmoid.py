@@ -9,7 +9,9 @@ from neurolcs.neural.engine.niches import Niches
 from neurolcs.neural.engine.population import Population
 from neurolcs.storage import saved_as
 
-_NARROW = 64
+_MOST_COPIED_INPUTS = (
+    64  # a copy of the weights makes one product of them, but wide rows make it slow
+)
 
 
 @dataclass
@@ -31,7 +33,7 @@ class Genome:
         """(N, H, T) from `genes`, (N, G), and rows `x`: (T, I), or (N, T, I) for each its own."""
         layer = genes[:, : self.split].unflatten(1, (self.n_hidden, self.n_inputs + 1))
         weights = layer[..., :-1]
-        if self.n_inputs <= _NARROW:  # a copy makes it one product, but costs more on wide rows
+        if self.n_inputs <= _MOST_COPIED_INPUTS:
             weights = weights.contiguous()
         return (weights @ x.mT).add_(layer[..., -1:]).sigmoid_()
 

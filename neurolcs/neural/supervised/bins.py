@@ -27,7 +27,7 @@ RING, GAP = 256, 0
 MOST_CODES = RING - 2  #: for a column's values. One is left over, so that no arc is the whole ring.
 BEFORE_LEVELS = 2  #: the entries of a view's table for a gap and for an unseen level
 _SAMPLE_ROWS, _SAMPLE_CELLS = 20_000, 2**22  # that are sorted to place the edges
-_DOUBT = 10.0  # rows of no effect that are added to each level, so that rare ones lie midway
+_PRIOR_ROWS = 10.0  # rows of no effect that are added to each level, so that rare ones lie midway
 
 
 @dataclass(frozen=True)
@@ -161,7 +161,7 @@ def _lay_out(entry: Tensor, size: int, residual: Tensor, training: Tensor) -> Te
     """(demes, size): codes in the order of the levels' mean residuals, along their main axis."""
     count = training.new_zeros(len(training), 1, size).index_add_(2, entry, training)
     mean = residual.new_zeros(*residual.shape[:2], size).index_add_(2, entry, residual)
-    mean /= count + _DOUBT
+    mean /= count + _PRIOR_ROWS
     spread, axis = mean * count.sqrt(), mean.square().sum(2, keepdim=True)
     for _ in range(8):  # power iteration
         axis = torch.nn.functional.normalize(spread @ (spread.mT @ axis), dim=1, eps=1e-30)

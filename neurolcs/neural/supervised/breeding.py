@@ -22,16 +22,16 @@ from neurolcs.neural.supervised.arcs import ANY, EMPTY, MOST_TESTS
 from neurolcs.neural.supervised.bins import GAP, Bins
 from neurolcs.neural.supervised.demes import RIDGE, Demes, Offspring, at
 
-_TRIED = 128  # tests in a brood: more find better ones, and cost time
-_ADDED = 3  # tests that an offspring may gain from its broods
-_DROPPED = 2  # tests that it may then lose, if they don't pay their toll
-_TOLL = 2.5  # times what a test gains by chance: the pressure toward generality
+_BROOD_TESTS = 128  # tests in a brood: more find better ones, and cost time
+_MOST_ADDED = 3  # tests that an offspring may gain from its broods
+_MOST_DROPPED = 2  # tests that it may then lose, if they gain less than their penalty
+_TEST_PENALTY = 2.5  # times what a test gains by chance: the pressure toward generality
 _CROSSOVER = 0.6  # the share of stems that take tests from both parents
-_COVERING = 0.15  # the share that start afresh, from up to `_COVERED` tests
-_COVERED = 3
+_COVER_SHARE = 0.15  # the share that start afresh, from up to `_COVER_TESTS` tests
+_COVER_TESTS = 3
 _ONE_LEVEL = 0.4  # the share of a category's tests that ask for a single level
 _FADING = 0.97  # of a column's credit in a generation: lower follows the latest gains sooner
-_STEMS_AT_ONCE = 128
+_STEMS_AT_ONCE = 128  # whose broods are judged together: more take more memory
 
 
 class Window(NamedTuple):
@@ -74,13 +74,13 @@ class Breeder:
         rows, codes = self._choose_niches(window, count)
         stems, rate = self._cover(codes, fewest=0), self._first_rates(rows)
         if self.settings.evolve and now - self.last_run > self.settings.ga_threshold:
-            is_bred = self.draws.uniform(*rows.shape) >= _COVERING
+            is_bred = self.draws.uniform(*rows.shape) >= _COVER_SHARE
             crossed, inherited = self._cross(demes, codes)
             stems = torch.where(is_bred[..., None], crossed, stems)
             rate, self.last_run = torch.where(is_bred, inherited, rate), now
         tests = self._draw_tests(window)
         directions = _directions(window, rows)
-        conditions, _ = self._choose_from_broods(stems, tests, directions, window, _ADDED)
+        conditions, _ = self._choose_from_broods(stems, tests, directions, window, _MOST_ADDED)
         return Offspring(*_generalised(conditions, directions, window), rate)
 
     def explore(self, window: Window, count: int, n_stems: int) -> Offspring:
@@ -107,11 +107,13 @@ class Breeder:
     def _cover(self, codes: Tensor, fewest: int) -> Tensor:
         """Stems of a few broad tests on random columns, which the rows with these `codes` pass."""
         n_demes, count, _ = codes.shape
-        views = at(self.views, self.draws.integers(self.views.shape[1], n_demes, count * _COVERED))
+        views = at(
+            self.views, self.draws.integers(self.views.shape[1], n_demes, count * _COVER_TESTS)
+        )
         tests = arcs.made_to_match(self.halves[views].view(n_demes, count, -1), codes)
-        size = fewest + self.draws.integers(_COVERED + 1 - fewest, n_demes, count, 1)
-        tests = tests.masked_fill(torch.arange(_COVERED, device=size.device) >= size, EMPTY)
-        return arcs.tidy(pad(tests, (0, MOST_TESTS - _COVERED), value=EMPTY))
+        size = fewest + self.draws.integers(_COVER_TESTS + 1 - fewest, n_demes, count, 1)
+        tests = tests.masked_fill(torch.arange(_COVER_TESTS, device=size.device) >= size, EMPTY)
+        return arcs.tidy(pad(tests, (0, MOST_TESTS - _COVER_TESTS), value=EMPTY))
 
     def _cross(self, demes: Demes, codes: Tensor) -> tuple[Tensor, Tensor]:
         """Stems for the rows with these `codes`, and their mutation rates.
@@ -154,7 +156,7 @@ class Breeder:
         """(demes, T): half by the columns' credit, and half evenly."""
         credit = at(self.credit, self.views)
         odds = credit / (credit.sum(1, keepdim=True) + TINY) + 1 / credit.shape[1]
-        return at(self.views, operators.roulette(odds, self.draws.uniform(len(odds), _TRIED)))
+        return at(self.views, operators.roulette(odds, self.draws.uniform(len(odds), _BROOD_TESTS)))
 
     def _draw_tests(self, window: Window) -> Tensor:
         """(demes, T). Half cut at a random row's value, and half anywhere among the codes."""
@@ -204,14 +206,14 @@ def _directions(window: Window, rows: Tensor) -> Tensor:
 
 
 def _generalised(conditions: Tensor, directions: Tensor, window: Window) -> tuple[Tensor, Tensor]:
-    """`conditions` without the tests that don't pay their toll on these rows; and their gains."""
+    """`conditions` less the tests that gain under their penalty on these rows; and their gains."""
     slopes, total = _along(directions, window)
-    toll = _TOLL * slopes[:, 0].square().sum(2, keepdim=True) / total
+    penalty = _TEST_PENALTY * slopes[:, 0].square().sum(2, keepdim=True) / total
     longest = max(1, int(arcs.count(conditions).max()))
     tests = conditions[..., :longest]
     failed = 1 - arcs.passes(tests, window.codes)
     slopes = slopes.transpose(1, 2)
-    for _ in range(_DROPPED):
+    for _ in range(_MOST_DROPPED):
         n_failed = failed.sum(2, keepdim=True, dtype=torch.uint8)
         matched = torch.cat([n_failed, n_failed - failed], 2).eq_(0).float()
         if slopes.shape[1] == 1:
@@ -220,7 +222,9 @@ def _generalised(conditions: Tensor, directions: Tensor, window: Window) -> tupl
             sums = matched @ slopes.mT
         gains = _gain(sums[..., 0], sums[..., 1], total)
         may_go = (tests != EMPTY) & (arcs.count(tests) > 1)[..., None]
-        best = (gains + pad(torch.where(may_go, toll, -torch.inf), (1, 0))).argmax(2, keepdim=True)
+        best = (gains + pad(torch.where(may_go, penalty, -torch.inf), (1, 0))).argmax(
+            2, keepdim=True
+        )
         goes = torch.arange(1, longest + 1, device=best.device) == best
         tests = tests.masked_fill(goes, EMPTY)
         failed *= (~goes).byte()[..., None]

@@ -26,12 +26,12 @@ _BY_RULE = ("conditions", "weights", "fitness", "mutation_rate", "signature")
 RIDGE = 3.0  #: the curvature that holds a small weight to 0: more trusts small niches less
 # The ridge halves at this weight, as under a Cauchy prior. So where one rule is exact, it takes the
 # weight from the many that are nearly right.
-_LARGE = 0.7
+_LARGE_WEIGHT = 0.7
 _STEP = 0.4  # of a Newton step: shorter ones generalise better, and take more generations
 _DAMPING = 0.2  # keeps like rules from taking large weights that cancel
 _REVISED = 40  # older rules that learn again beside each generation's offspring
-_UNTRIED = 0.05  # of the gain that chose it, an offspring's fitness until it has learnt again
-_OVERSURE = 0.3  # the most that scores are scaled down by, when they are judged
+_FIRST_FITNESS = 0.05  # of the gain that chose it, an offspring's fitness until it has learnt again
+_MOST_SHRINKAGE = 0.3  # the most that scores are scaled down by, when they are judged
 
 
 class Offspring(NamedTuple):
@@ -82,7 +82,9 @@ class Demes:
         change = scores - examples.prior[:, None]
         pull = (slopes.residual * change).sum(0) @ examples.judged
         bend = examples.loss.curvature_along(scores, slopes, change) @ examples.judged
-        return examples.mean_loss(scores + change * (pull / (bend + TINY)).clamp(-_OVERSURE, 0))
+        return examples.mean_loss(
+            scores + change * (pull / (bend + TINY)).clamp(-_MOST_SHRINKAGE, 0)
+        )
 
     @cached_property
     def training_loss(self) -> Tensor:
@@ -137,7 +139,9 @@ class Demes:
             self,
             conditions=conditions,
             weights=weights,
-            fitness=torch.cat([fitness, (_UNTRIED * offspring.gain + TINY) * (owners == new)], 1),
+            fitness=torch.cat(
+                [fitness, (_FIRST_FITNESS * offspring.gain + TINY) * (owners == new)], 1
+            ),
             mutation_rate=torch.cat([self.mutation_rate, offspring.mutation_rate], 1),
             signature=signature,
             scores=self.scores + change,
@@ -159,7 +163,7 @@ class Demes:
             sums += inner_products(own, torch.cat([*slopes, own * slopes[1].mean(1, True)], 1))
         pull, bend, overlap = sums.split([n_scores, n_scores, count], 2)
         ridge = torch.where(_range(pull) == GENERAL, 1e-3, RIDGE).float()[:, None]
-        ridge = ridge / (1 + (weights / _LARGE).square().sum(2, keepdim=True))
+        ridge = ridge / (1 + (weights / _LARGE_WEIGHT).square().sum(2, keepdim=True))
         pull = pull - (_range(pull) != GENERAL)[:, None] * ridge * weights
 
         size = (overlap.diagonal(dim1=1, dim2=2)[..., None] + ridge).rsqrt()

@@ -18,8 +18,8 @@ from neurolcs.neural.supervised.losses import Classes
 from neurolcs.neural.supervised.refining import refined
 
 ROUND = 4  #: generations
-MOST_GENERATIONS = 3000
-MOST_RULES = 2048  #: in a deme, if `n_rules` is "auto"
+MOST_GENERATIONS = 3000  # ends a fit whose held-out loss never stalls
+_MOST_DEME_RULES = 2048  #: in a deme, if `n_rules` is "auto"
 _OFFSPRING = 16  # of a deme in a generation: more share one step's cost, and see less of each other
 # Offspring are chosen on half the rows, so that some of their weight is learnt on others. A small
 # table can't spare so many, and on a large one more would only cost time.
@@ -48,7 +48,7 @@ class Evolution:
         codes = torch.cat([self.bins.encode(block) for block in blocks], 1).to(draws.device)
         self.codes = arcs.Codes(codes)
         self.breeder = Breeder.of(self.bins, codes, examples.n_folds, settings, draws)
-        self.capacity = 1 + (MOST_RULES if n_rules is None else n_rules // examples.n_folds)
+        self.capacity = 1 + (_MOST_DEME_RULES if n_rules is None else n_rules // examples.n_folds)
         is_number = torch.arange(len(codes)) < self.bins.n_numbers
         self._highest = (self.bins.n_codes * is_number).to(draws.device)
         self.steps = 0  #: the rows that offspring have been chosen on

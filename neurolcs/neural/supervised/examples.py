@@ -33,7 +33,7 @@ Places = NDArray[np.intp]
 MOST_ROWS, MOST_CELLS, MOST_OUTPUTS = 2**18, 2**26, 2**25
 #: For sparse rows it is this many filled cells, and for images, cells of their pooled matches.
 MOST_FILLED, MOST_MATCHES = 2**23, 2**28
-_FEWEST_SAMPLED, _MOST_FOLDS = 4096, 10
+_FEWEST_SAMPLED, _MOST_FOLDS = 4096, 10  # rows, whatever those limits; and each fold costs time
 _SKETCHED = 16  # random axes of sparse rows, along which near copies are sought
 _SORTED_BY = 8  # columns; further ones would seldom break a tie
 _OFTEN, _NEARLY_ALL = 5, 0.9  # copies, and the share of the rows that has so many

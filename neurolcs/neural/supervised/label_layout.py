@@ -21,7 +21,7 @@ from neurolcs.neural.supervised.targets import Target, are_names, judge_target
 from neurolcs.storage import from_saved, to_saved, under, with_prefix
 
 _REST = 0.05  # the other columns' joint deviation: longer, and they lead a row's neighbours astray
-_SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22
+_SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22  # that the maps are fitted to
 
 
 @dataclass(frozen=True)

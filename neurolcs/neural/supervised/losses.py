@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-_MANY_CLASSES = 64
+_MANY_CLASSES = 64  # beyond which the linear rule is found in closed form, to save time
 _LEAST_LOG = -30.0  # of a probability: lower ones would be denormal numbers, which are slow
 
 

@@ -16,8 +16,11 @@ from neurolcs.neural.supervised.examples import Examples
 from neurolcs.neural.supervised.losses import Classes
 
 _MOST_SCORES = 2**21  # rows times scores that are judged
-_EVEN, _CENTRED = 1.0, 10.0  # how firmly shares are held to be equal, and the constants to be 0
-_NEEDLESS = 0.002  # of the loss: a member that saves less is not worth its time and its rules
+_SHARE_RIDGE, _CONSTANT_RIDGE = (
+    1.0,
+    10.0,
+)  # how firmly shares are held to be equal, and the constants to be 0
+_LEAST_GAIN = 0.002  # of the loss: a member that saves less is not worth its time and its rules
 _FEWEST_TO_TELL = 200  # rows, for that
 
 
@@ -36,7 +39,7 @@ def choose(examples: Examples, scores: Tensor) -> tuple[list[int], Mix]:
     kept, best = list(range(len(scores))), mix(examples, scores)
     for member in reversed(kept[1:]) if examples.judged.sum() >= _FEWEST_TO_TELL else ():
         others = [each for each in kept if each != member]
-        if (without := mix(examples, scores[others])).loss < (1 + _NEEDLESS) * best.loss:
+        if (without := mix(examples, scores[others])).loss < (1 + _LEAST_GAIN) * best.loss:
             kept, best = others, without
     return kept, best
 
@@ -65,9 +68,9 @@ def mix(examples: Examples, scores: Tensor) -> Mix:
         shares, constant = unpack(values)
         slopes = loss.slopes((shares[..., None] * own).sum(0) + prior + constant[:, None], wanted)
         pull, uneven = slopes.residual * weight, shares - 1 / n_members
-        by_share = _EVEN * uneven - (own * pull).sum(2).sum_to_size(shape)
-        gradient = torch.cat([by_share.flatten(), _CENTRED * constant - pull.sum(1)])
-        penalty = _EVEN * uneven.square().sum() + _CENTRED * constant.square().sum()
+        by_share = _SHARE_RIDGE * uneven - (own * pull).sum(2).sum_to_size(shape)
+        gradient = torch.cat([by_share.flatten(), _CONSTANT_RIDGE * constant - pull.sum(1)])
+        penalty = _SHARE_RIDGE * uneven.square().sum() + _CONSTANT_RIDGE * constant.square().sum()
         total = float(slopes.loss @ weight)
         return total + float(penalty) / 2, gradient.numpy(), total / float(weight.sum() + TINY)
 

@@ -31,9 +31,7 @@ from neurolcs.neural.supervised.losses import Classes, Loss
 from neurolcs.neural.supervised.members import Effects, Member, Trained
 from neurolcs.storage import saved_as
 
-MOST_AXES = (
-    48  #: that regions see of the inputs, once each is weighted by its bearing on the target
-)
+MOST_REGION_AXES = 48  #: that regions see of the inputs, once each is weighted by its relevance
 _POOL_ROWS = 8192  # that the niches are found among
 _MOST_WEIGHTS = 2**22  # of all the rules' outputs, so that thousands of classes get fewer rules
 _FREQUENCY, _SPAN = 0.2, 2.5  # the lowest, per niche radius; and the log of the highest over it
@@ -127,7 +125,7 @@ class RegionRules(Member, FieldsOnly):
     @staticmethod
     def count_rules(examples: Examples, settings: Settings) -> int:
         """How many suit `examples`."""
-        n_inputs = min(examples.x.shape[1], MOST_AXES)
+        n_inputs = min(examples.x.shape[1], MOST_REGION_AXES)
         size = (n_inputs + 1 + settings.n_nodes) * examples.loss.n_outputs
         usual = Body.count_rules(len(examples), n_inputs, settings, examples.x.device)
         return min(usual, max(2, _MOST_WEIGHTS // size))
@@ -268,8 +266,8 @@ def _find_axes(examples: Examples, relevance: Tensor, draws: Draws) -> Tensor:
         relevance = relevance / (relevance.mean() + TINY) + 1e-3
         size = (relevance / (relevance + _NOTABLE)).sqrt()[examples.scaling.owners.to(size.device)]
     x = examples.x[:_POOL_ROWS] * size
-    if len(size) > MOST_AXES:
-        axes = principal_axes(x[:4096], MOST_AXES, draws, passes=3, spare=16)
+    if len(size) > MOST_REGION_AXES:
+        axes = principal_axes(x[:4096], MOST_REGION_AXES, draws, passes=3, spare=16)
     else:
         axes = torch.eye(len(size), dtype=x.dtype, device=x.device)
     return axes * size / ((x @ axes.T).square().mean() + TINY).sqrt()

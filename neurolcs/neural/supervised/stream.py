@@ -23,10 +23,12 @@ from neurolcs.storage import under, with_prefix
 
 #: A stream remembers at most this many rows, or cells, but at least `_FEWEST_ROWS`.
 MOST_ROWS, MOST_CELLS, _FEWEST_ROWS = 2**16, 2**23, 2048
-_LONGEST = 4  # times those rows, beyond which old ones fade: longer follows drift more slowly
+_LONGEST_MEMORY = (
+    4  # times those rows, beyond which old ones fade: longer follows drift more slowly
+)
 _GROWTH = 0.2  # of the rows between committees: less is fresher, and slower
-_SURPRISE, _LEAST_SURPRISE = 0.2, 30.0  # a rise in the total loss that can't wait, and in nats
-_UNKNOWN = 10.0  # nats, the most that one row adds to that
+_LOSS_RISE, _LEAST_LOSS_RISE = 0.2, 30.0  # a rise in the total loss that can't wait, and in nats
+_MOST_ROW_LOSS = 10.0  # nats, the most that one row adds to that
 _SCARCE = 0.25  # of a class's share in a fit, below which a stream can't speak for it
 _FEWEST_AFTER_FIT = 0.02  # of a fit's rows: a committee from fewer would have next to no say
 
@@ -77,7 +79,7 @@ class Stream:
         if not is_due:
             usual, count = float(self.committees[-1][0].held_out_loss), self.n_learnt + n_fitted
             self.surprise += self._loss_of(rows) - usual * len(rows)
-            is_due = self.surprise > max(_SURPRISE * usual * count, _LEAST_SURPRISE)
+            is_due = self.surprise > max(_LOSS_RISE * usual * count, _LEAST_LOSS_RISE)
         self.memory = [*self.memory, rows if is_due else _joined([rows])]
         return is_due
 
@@ -152,7 +154,7 @@ class Stream:
         return stream
 
     def _n_weighed(self, rows: Labelled) -> int:
-        return min(self.n_learnt, _LONGEST * _capacity(rows))
+        return min(self.n_learnt, _LONGEST_MEMORY * _capacity(rows))
 
     def _losses(self, scores: Tensor, rows: Labelled) -> Tensor:
         """(n,), for known `rows`, with measurements standardised."""
@@ -161,10 +163,12 @@ class Stream:
         return loss.slopes(scores / unit, wanted / unit).loss
 
     def _loss_of(self, rows: Labelled) -> float:
-        total = _UNKNOWN * (len(rows) - len(known := self.target.known(rows))) * (not self.fitted)
+        total = (
+            _MOST_ROW_LOSS * (len(rows) - len(known := self.target.known(rows))) * (not self.fitted)
+        )
         if len(known):
             losses = self._losses(_scores_of(self, known), known)
-            total += float(losses.clamp_max(_UNKNOWN).sum())
+            total += float(losses.clamp_max(_MOST_ROW_LOSS).sum())
         return total
 
     def _share_say(

@@ -12,7 +12,7 @@ MOST_CLASSES = 2000
 NAME_UNIT = 2.0**400  #: a label that is no number stands as its hash times this, beyond any number
 UNLABELLED = -1  #: scikit-learn's mark for a row with no class
 FEW_LABELS = 20  #: whole numbers, up to which they are classes whatever they are
-_JUDGED_ROWS, _JUDGED_CELLS = 8192, 2**21
+_JUDGED_ROWS, _JUDGED_CELLS = 8192, 2**21  # that are searched for a trend in the labels
 
 
 class Target(NamedTuple):
