@@ -254,10 +254,7 @@ def from_bytes(data: bytes) -> pd.DataFrame:
         described = json.loads(table.schema.metadata[_DESCRIPTION])
         parts = {}
         for j, (cells, column) in enumerate(zip(table.columns, described, strict=True)):
-            part, own = (
-                cells.to_pandas(integer_object_nulls=True),
-                column["own"],
-            )
+            part, own = cells.to_pandas(integer_object_nulls=True), column["own"]
             if own and isinstance(part.dtype, pd.CategoricalDtype):
                 part = part.cat.rename_categories([own.get(v, v) for v in part.cat.categories])
             elif own:

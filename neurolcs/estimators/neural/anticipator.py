@@ -241,7 +241,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
         return self._regrow(self._as_rows(Matrix(inputs), changes, rows.device))
 
     def _regrow(self, rows: Rows) -> Rows:
-        """Cover `rows`, which have more inputs or outputs, with rules that know what these do."""
+        """Start new rules for `rows`, which have more inputs or outputs, from the old network."""
         old = self._system
         self._system = new = type(old).begin(rows, old.settings, old.draws, stream=True)
         new.rules.body.inherit(old.rules.body)
@@ -260,7 +260,7 @@ class NeuralAnticipator(NeuralModel[Predictor]):
             hashes = [row_hashes(whole.apply(block).float()) for block in blocks]
             rows.first_copy = first_copies(np.concatenate(hashes))
         if rows.first_copy is not None and _is_finite_world(matrix, rows.first_copy):
-            rows.first_copy = None  # its next steps repeat the logged ones, so held-out steps do
+            rows.first_copy = None  # new steps will repeat logged ones, so held-out steps may too
         return rows
 
     def _scale_mode(self) -> str:

@@ -272,7 +272,10 @@ class NeuralModel(TableModel, Generic[S]):
         return pool(X, y, team, learns_labels=parameters["supervised"], whole=whole)
 
     def _adopt_first(self) -> None:
-        """Become the first rank's model. It alone scores codes, and CUDA sums in no fixed order."""
+        """Copy the first rank's model to the others.
+
+        They can differ, since only the first scores the codes, and CUDA sums in no fixed order.
+        """
 
         def export() -> tuple[dict[str, Any], dict[str, Tensor]]:
             state, tensors = self._export()
@@ -322,16 +325,12 @@ class NeuralModel(TableModel, Generic[S]):
     def _restore(self, state: dict[str, Any], tensors: dict[str, Tensor]) -> None:
         self._header, self._checksum = Header.from_saved(state["header"]), state["checksum"]
         self._algorithm, settings = state["algorithm"], from_saved(Settings, state["settings"])
-        system, kind, mode = (
-            self._system_class(self._algorithm),
-            state["scale_kind"],
-            state["scale_mode"],
-        )
+        system = self._system_class(self._algorithm)
+        kind, mode = state["scale_kind"], state["scale_mode"]
         self._scaling = restore_scaling(kind, tensors, mode, system.takes_gaps)
         self._early = EarlyRows.from_saved(tensors, self._header)
-        is_large = (
-            system.suits_gpu and sum(map(torch.numel, tensors.values())) >= sizing.GPU_WEIGHTS
-        )
+        n_weights = sum(map(torch.numel, tensors.values()))
+        is_large = system.suits_gpu and n_weights >= sizing.GPU_WEIGHTS
         device = training_device(self.device, is_large=is_large or settings.distributed)
         draws = Draws(state["seed"], device)
         self._system = system.restore(state["core"], tensors, settings, draws)

@@ -98,7 +98,7 @@ class ReducingModel(NeuralModel[Reducer]):
         return self._header.shape or self.image_shape
 
     def _patch_shape(self) -> ImageShape | None:
-        """That of images whose patches are to be learnt."""
+        """The images' shape if rules are to learn their patches, and otherwise None."""
         shape = self.image_shape_ if self.algorithm == "default" and self._learns_patches else None
         return shape if shape and shape.has_patches else None
 
@@ -151,11 +151,15 @@ class ReducingModel(NeuralModel[Reducer]):
     def _conclude(
         self, rows: Rows, y: Any, observer: Observer, *, stream: bool, first: bool
     ) -> None:
-        """A plain table's stream gets no wide layout, which could not follow drift as PCA does."""
+        """Add a wide layout or one from labels, where they are called for.
+
+        A plain table's stream gets no wide layout, which could not follow drift as PCA does.
+        """
         embedder, shape = self._embedder, self._patch_shape()
         if first and self._is_wide(rows) and (shape or self._header.is_sparse or not stream):
             embedder = embedder.with_wide_layout(rows, shape, observer)
-        if rows.labels is not None and self._system.layout != "labels":  # as an old file's may be
+        has_old_label_layout = self._system.layout == "labels"  # from a file of format 1 or 2
+        if rows.labels is not None and not has_old_label_layout:
             embedder = embedder.with_labels(rows, y, self._scale_mode(), observer, stream=stream)
         self._parts = embedder.parts
 

@@ -264,8 +264,7 @@ class SupervisedModel(TableModel):
     ) -> Labelled:
         if len(values := self._values(y)) != matrix.n_rows:
             raise ValueError(f"y has {len(values):,} labels, but X has {matrix.n_rows:,} rows")
-        for _ in matrix.tensors():  # which names any bad cell by its own row
-            pass
+        matrix.check()  # before rows are shuffled, so that a bad cell is named by its own row
         weights = row_weights(sample_weight, matrix.n_rows)
         if not (may_be_idle or weights.any()):
             raise ValueError("every sample_weight is zero: at least one must be above it")

@@ -54,11 +54,9 @@ class Supervision:
         return RuleTables(stream, features, np.array(labels, object))
 
     def export(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        target_codes, tensors = self.layout.export() if self.layout else (None, {})
-        return {
-            "guides": target_codes,
-            "names": [list(map(list, n.items())) for n in self.names],
-        }, tensors
+        states, tensors = self.layout.export() if self.layout else (None, {})
+        names = [list(map(list, own.items())) for own in self.names]
+        return {"guides": states, "names": names}, tensors
 
     @classmethod
     def restore(

@@ -27,7 +27,10 @@ _MOST_ROWS, _MOST_CELLS = 2**14, 2**22  # that are searched at once, if more tha
 
 @dataclass(frozen=True)
 class LinearSplit:
-    """The tensors are float64, on the CPU. Changes are scaled, and inputs in the user's units."""
+    """The linear map, and the directions of change that are left to the rules.
+
+    The tensors are float64, on the CPU. Changes are scaled, and inputs are in the user's units.
+    """
 
     weights: Tensor = saved_as("weights")  #: (I + 1, O) the linear map, with its constants last
     #: (K, O) orthogonal: the change that each of the rules' outputs stands for. Until one is

@@ -58,7 +58,9 @@ class Autoencoder(Engine[Region, Decoder]):
         #: A young stream's rows, and how many the layout was made from.
         self.kept: list[Tensor] | None = None
         self.n_laid_out = 0
-        self.leans_on_pca = True  #: in the niche code. That of an earlier format stays as it was.
+        #: Whether the niche code whitens the general rule's block, and may shrink the others.
+        #: It is False for a model saved before format 4, whose codes must not change.
+        self.leans_on_pca = True
 
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
@@ -232,7 +234,7 @@ class Autoencoder(Engine[Region, Decoder]):
             self._follow(rows, order, x)
 
     def _follow_bounds(self, rows: Rows) -> None:
-        """The stream may have crossed a bound, which is then none."""
+        """Drop the bounds of the outputs that the stream's rows have crossed."""
         outputs = self.rules.body.outputs
         if not rows.scaling.is_projected:
             low, high = Outputs.of(rows.scaling, rows.device).bounds
@@ -240,7 +242,7 @@ class Autoencoder(Engine[Region, Decoder]):
             self.rules.body.outputs = replace(outputs, bounds=bounds)
 
     def _lay_out_again(self, kept: Tensor, rows: Rows) -> None:
-        """Also make room for as many rules as a fit of the `kept` rows would have."""
+        """Align on a young stream's `kept` rows, and allow as many rules as their fit would."""
         first, order = first_copies(row_hashes(kept)), self.draws.permutation(len(kept))
         if first is not None:
             order = order[torch.from_numpy(first).to(order.device)[order] == order]
@@ -254,7 +256,7 @@ class Autoencoder(Engine[Region, Decoder]):
         self.recent = [0.0, 0.0]
 
     def _follow(self, rows: Rows, order: Tensor, x: Tensor) -> None:
-        """Learn, and keep the coordinates."""
+        """Learn from a stream's call, moving the embedding only if the data has drifted."""
         if self.embedding.is_linear:
             before = self.rules.condition.take(0 * order[:1])
             self._pass(rows, order, x)

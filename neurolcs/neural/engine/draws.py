@@ -17,7 +17,10 @@ class Draws:
         self.generator.manual_seed(seed)
 
     def restart(self, *key: int) -> None:
-        """Jump to the stream that the seed and `key` name, so that no state needs saving."""
+        """Jump to the stream that the seed and `key` name, so that no state needs saving.
+
+        A key's first number is arbitrary: each part of a fit has its own.
+        """
         mixed = np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1)[0]
         self.generator.manual_seed(int(mixed))
 

@@ -26,8 +26,10 @@ def next_size(size: int, limit: int) -> int:
 
 
 def should_stop(history: History, n_free: int, lost: float) -> bool:
-    """Whether to stop training. `n_free` inputs are left beyond the hidden nodes, and `lost` is an
-    error that no rule can lower. Beside a large one, even half the rules' error is not worthwhile.
+    """Whether the rules have found only noise, or have too little error left to matter.
+
+    `n_free` is the inputs less the hidden nodes. `lost` is an error that no rule can lower: where
+    it is large, even halving the rules' own error would gain too little.
 
     Even on noise, the best of N rules does better than one, as its number carries log N bits of
     the row. Rate–distortion theory puts that gain at up to N ** (-2 / `n_free`). Rules that gain

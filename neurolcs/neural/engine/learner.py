@@ -106,10 +106,9 @@ class Learner(Generic[C, B]):
         return unmatched, torch.stack([count.float() for count in counts])
 
     def cover_rows(self, x: Tensor, pool: Tensor, most: int | None = None) -> int:
-        """Cover the first few of the rows `x`, or the first `most`, in place of the least useful
-        rules.
+        """Replace the least useful rules by ones that cover the first few of the rows `x`.
 
-        Returns how many were covered.
+        `most` overrides how many that may be. Returns how many were covered.
         """
         rules, context = self.rules, self.context
         most = int(_COVERED_SHARE * len(rules)) + 1 if most is None else most

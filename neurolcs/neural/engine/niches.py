@@ -130,10 +130,9 @@ class Pairs:
         """Where each run starts, and each rule's first run."""
         step = max(1, math.isqrt(len(self.order)))
         cuts = torch.arange(0, len(self.order), step, device=self.order.device)
-        before = (self.starts + step - 1) // step + torch.arange(
-            len(self.starts), device=cuts.device
-        )
-        return torch.cat([self.starts, cuts]).sort().values, before
+        cuts_before = (self.starts + step - 1) // step
+        rules_before = torch.arange(len(self.starts), device=cuts.device)
+        return torch.cat([self.starts, cuts]).sort().values, cuts_before + rules_before
 
 
 class Batch(NamedTuple):

@@ -143,9 +143,8 @@ class Engine(Generic[C, B]):
 
     def held_out_rows(self, n_rows: int) -> Tensor:
         if self._held_out is not None:
-            return torch.from_numpy(np.unpackbits(self._held_out.cpu().numpy())[:n_rows]).nonzero()[
-                :, 0
-            ]
+            is_held_out = np.unpackbits(self._held_out.cpu().numpy())[:n_rows]
+            return torch.from_numpy(np.flatnonzero(is_held_out))
         order, held = split(n_rows, self.settings, Draws(self.draws.seed, self.draws.device))
         return order[n_rows - held :]
 

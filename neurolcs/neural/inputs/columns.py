@@ -165,10 +165,11 @@ class Scaling(FieldsOnly):
         """As `apply`, for rows of any type, with few of them in float64 at a time."""
         if not isinstance(x, Tensor):
             return self.apply(x).to(device, dtype)
-        size = cached_rows(4 * x.shape[1], x.device)
-        return in_blocks(lambda b: [self.apply(b.to(self.unit.dtype)).to(device, dtype)], size, x)[
-            0
-        ]
+
+        def scaled(block: Tensor) -> list[Tensor]:
+            return [self.apply(block.to(self.unit.dtype)).to(device, dtype)]
+
+        return in_blocks(scaled, cached_rows(4 * x.shape[1], x.device), x)[0]
 
     def undo(self, inputs: Tensor) -> Tensor:
         """(B, I) from (B, D), within each column's bounds."""

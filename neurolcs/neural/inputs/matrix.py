@@ -66,7 +66,7 @@ class Matrix:
         return Matrix(self.data[:, columns], None, self.n_levels[columns])
 
     def commonest_columns(self) -> NDArray[np.intp]:
-        """Those that are worth a look one by one."""
+        """The columns that rules may test: all of them, or a sparse table's most often filled."""
         return np.arange(self.n_columns)
 
     @property
@@ -116,6 +116,11 @@ class Matrix:
         for block in self.blocks(allow_missing=allow_missing):
             yield from torch.from_numpy(block).split(most)
 
+    def check(self, *, allow_missing: bool = True) -> None:
+        """Raise a ValueError that names the first cell which can't be learnt from, if any."""
+        for _ in self.tensors(allow_missing=allow_missing):
+            pass
+
     def tensors_on(self, device: torch.device, *, allow_missing: bool = True) -> Iterator[Any]:
         """As `tensors`, in larger blocks, which stay in float32 if that holds their values.
 
@@ -131,8 +136,7 @@ class Matrix:
             low, high = (block := torch.from_numpy(part).to(device)).aminmax()
             is_plain = (low >= -most) & (high <= most)  # and so without NaN
             if not is_plain and (not allow_missing or (block.abs() > most).any()):
-                for _ in self.blocks(allow_missing=allow_missing):  # which names the cell
-                    pass
+                self.check(allow_missing=allow_missing)
             yield block
 
     def scaled_on(self, device: torch.device) -> torch.device:

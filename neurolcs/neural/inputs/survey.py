@@ -76,12 +76,11 @@ def survey(matrix: Matrix, mode: str, *, allow_missing: bool, keeps_gaps: bool) 
 def widened(scaling: Scaling, matrix: Matrix, *, allow_missing: bool) -> Scaling:
     """`scaling`, for a stream that now shows the rows of `matrix` too.
 
-    A bound that they cross is none. A column that starts to vary gets its unit from them. A fence
-    that a tenth of them cross has met a change in the data, and goes.
+    A bound that they cross is dropped. So is a fence that a tenth of them cross, since the data
+    must have changed. A column that starts to vary gets its unit from them.
     """
-    if isinstance(matrix, SparseMatrix):  # which `SparseScaling.extended` is for
-        for _ in matrix.tensors():
-            pass
+    if isinstance(matrix, SparseMatrix):  # `SparseScaling.extended` widens these
+        matrix.check()
         return scaling
     tails, beyond = scaling.tails, torch.zeros_like(scaling.bounds)
     for block in map(torch.from_numpy, matrix.blocks() if not tails.is_idle else ()):

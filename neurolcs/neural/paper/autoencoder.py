@@ -69,20 +69,16 @@ class PaperAutoencoder:
     def check_memory(
         cls, n_rows: int, n_inputs: int, settings: Settings, device: torch.device
     ) -> None:
-        count, n_genes = (
-            settings.n_rules or PUBLISHED["n_rules"],
-            Genome(n_inputs, settings.n_components).n_genes,
-        )
+        count = settings.n_rules or PUBLISHED["n_rules"]
+        n_genes = Genome(n_inputs, settings.n_components).n_genes
         what = f"evolving {count:,} rules of {n_genes:,} weights"
         size = 4 * count * (3 * n_genes + 500) + 2**27
         require_memory(size, what, "lower n_rules or n_components", device)
 
     @classmethod
     def begin(cls, rows: Rows, settings: Settings, draws: Draws, *, stream: bool) -> Self:
-        genome, count = (
-            Genome(rows.n_columns, settings.n_components),
-            settings.n_rules or PUBLISHED["n_rules"],
-        )
+        genome = Genome(rows.n_columns, settings.n_components)
+        count = settings.n_rules or PUBLISHED["n_rules"]
         first = rows.take(torch.arange(min(len(rows), 1024), device=draws.device))
         n_axes = min(settings.n_components, genome.n_inputs)
         plane, error = subspaces.pca(first, n_axes, Draws(draws.seed, draws.device))

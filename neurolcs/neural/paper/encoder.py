@@ -39,9 +39,8 @@ class SigmoidEncoder:
         return niches
 
     def decode(self, rule: Tensor, code: Tensor) -> Tensor:
-        return self.genome.sums(self.genes[rule].to(code.dtype), code[..., None])[
-            :, :-1, 0
-        ].sigmoid()
+        sums = self.genome.sums(self.genes[rule].to(code.dtype), code[..., None])
+        return sums[:, :-1, 0].sigmoid()
 
     def embed(self, x: Tensor, *, gaps: bool = True) -> Tensor:
         best = self.best(x)

@@ -228,9 +228,8 @@ def _generalised(conditions: Tensor, directions: Tensor, window: Window) -> tupl
         goes = torch.arange(1, longest + 1, device=best.device) == best
         tests = tests.masked_fill(goes, EMPTY)
         failed *= (~goes).byte()[..., None]
-    return pad(tests.sort().values, (0, MOST_TESTS - longest), value=EMPTY), gains.gather(2, best)[
-        ..., 0
-    ]
+    conditions = pad(tests.sort().values, (0, MOST_TESTS - longest), value=EMPTY)
+    return conditions, gains.gather(2, best)[..., 0]
 
 
 def _along(directions: Tensor, window: Window) -> tuple[Tensor, Tensor]:

@@ -188,10 +188,8 @@ class Training:
     def _assemble(self, trained: list[Trained]) -> tuple[Committee, HeldOut]:
         examples, scores = self.examples, torch.stack([each.held_out for each in trained])
         kept, mix = mixing.choose(examples, scores)
-        members, held_out = (
-            [trained[place].member for place in kept],
-            mix.scores(examples, scores[kept]),
-        )
+        members = [trained[place].member for place in kept]
+        held_out = mix.scores(examples, scores[kept])
 
         spread = held_out - held_out.mean(1, keepdim=True)
         says = (mix.shares[..., None] * scores[kept] * spread).mean((1, 2)).clamp_min(0)

@@ -89,7 +89,7 @@ class Examples:
         room = min(MOST_ROWS, n_cells // rows.matrix.row_size, MOST_OUTPUTS // loss.n_outputs)
         room = min(room, MOST_MATCHES // plan.detectors.n_columns) if plan.detectors else room
         rows = _copies_as_weights(_subsample(rows, max(room, _FEWEST_SAMPLED), has_classes, rng))
-        if not has_classes:  # one slip of the pen would outweigh all the other rows' errors
+        if not has_classes:  # one mistyped target would outweigh all the other rows' errors
             rows = rows.take(np.flatnonzero(~misread_rows(rows.y)))
         leading = rows.matrix.leading(_SORTED_BY).T
         order = np.lexsort([rows.hashes, *rows.y.T, *leading[::-1]])
@@ -199,21 +199,23 @@ def _subsample(rows: Labelled, room: int, has_classes: bool, rng: np.random.Gene
 def _copies_as_weights(rows: Labelled) -> Labelled:
     """Copies of a row become its weight, or they would be held out beside their twins.
 
-    But separate cases can look alike, and then new ones will too. So rows stay apart if their
-    columns have few enough values for that, or if every row has come up often, and unevenly.
+    But where columns have few values, separate cases look alike by chance, and so will new ones.
+    Rows then stay apart. So they do if nearly every row has come up often, in uneven numbers.
+    A small truth table has no row to spare, so it is repeated for every fold to hold all of it.
     """
     _, first, group, counts = np.unique(rows.hashes, True, True, True)
     if len(first) == len(rows) > _TRUTH_TABLE:
         return rows
     if np.mean(counts[group] >= _OFTEN) > _NEARLY_ALL and counts.std() > counts.mean() ** 0.5 / 2:
         return rows
-    by_chance = np.full(len(rows), np.log(len(rows)))  # how many copies of each row to expect
+    by_chance = np.full(len(rows), np.log(len(rows)))  # the log of each row's expected copies
     for column in rows.matrix.only(rows.matrix.commonest_columns()).columns():
         _, value, alike = np.unique(column, return_inverse=True, return_counts=True)
         by_chance += np.log(alike[value] / len(rows))
         if by_chance.max() < np.log(_PLAUSIBLE):  # and it can only fall
             break
-    if len(first) == len(rows) and rows.matrix.n_columns > 1 and np.allclose(by_chance, 0):
+    is_truth_table = rows.matrix.n_columns > 1 and np.allclose(by_chance, 0)
+    if is_truth_table and len(first) == len(rows):
         return rows.take(np.tile(first, _TRUTH_TABLE))
     is_separate = by_chance > np.log(_PLAUSIBLE * counts[group])
     keys = np.c_[np.where(is_separate, -1 - np.arange(len(rows)), group), rows.y]

@@ -82,8 +82,11 @@ class FrontEndPlan(NamedTuple):
 
 
 def _with_shared_axes(scaling: SparseScaling, matrix: SparseMatrix) -> SparseScaling:
-    """A fainter axis is largely made of the very row that is projected on it. It would serve
-    held-out rows, which helped to make it, far better than new ones."""
+    """Without the axes that hold only a row or two's worth of variance.
+
+    Such an axis mostly describes the rows that it was found from. Held-out rows are among those, so
+    it would serve them far better than new rows.
+    """
     blocks = (normalised(scaling.whole(block)) @ scaling.table for block in matrix.tensors())
     count = int((torch.stack([b.square().sum(0) for b in blocks]).sum(0) > _FEWEST_SHARING).sum())
     return replace(scaling, axes=scaling.axes[: max(count, 1)])

@@ -96,7 +96,7 @@ class LabelLayout:
         )
 
     def without_rows(self, *, recalls: bool) -> Self:
-        """All that it needs to answer. Unless it `recalls` training rows, every row is new."""
+        """A copy without the streams' rows. Unless it `recalls`, it treats every row as new."""
         target_codes = [replace(g, stream=g.stream.without_rows()) for g in self.target_codes]
         return replace(
             self,

@@ -1,6 +1,8 @@
 """How scores are judged against a target: measurements, two classes, or more.
 
 Scores and what is wanted of them are (..., O, n), with the rows last. A class's score is a logit.
+Throughout this package, `pull` is a sum of residuals, and so minus a gradient, and `bend` is the
+matching sum of curvatures. A Newton step is `pull / bend`.
 """
 
 import math

@@ -204,9 +204,8 @@ class RegionRules(Member, FieldsOnly):
         ridge, first = _FIRST_RIDGE, outputs_for(0, _FIRST_RIDGE)
         for factor in (_RIDGE_STEP, 1 / _RIDGE_STEP):
             for _ in range(_RIDGES if ridge == _FIRST_RIDGE else 0):
-                if not error_of(outputs := outputs_for(0, ridge * factor)) < 0.995 * error_of(
-                    first
-                ):
+                outputs = outputs_for(0, ridge * factor)
+                if not error_of(outputs) < 0.995 * error_of(first):
                     break
                 ridge, first = ridge * factor, outputs
         outputs = x.new_zeros(len(x), *first.shape[1:])

@@ -67,7 +67,7 @@ class Stream:
         return found if self.target.classes is None else found.to(dtype)
 
     def without_rows(self) -> Self:
-        """All that it needs to answer."""
+        """A copy that can answer, but has none of the remembered rows."""
         return replace(self, memory=[])
 
     def add(self, rows: Labelled) -> bool:
@@ -199,8 +199,12 @@ class Stream:
         return self._blend(old, new, leaning)
 
     def _blend(self, old: Tensor, new: Tensor, leaning: Tensor) -> Tensor:
-        """A row that is strange to one committee alone, as the sign of `leaning` tells, is left to
-        the other. The chances of the classes that the stream lacks stay as the fit has them."""
+        """Mix the fit's `old` scores and the stream's `new` ones by `trust`.
+
+        `leaning` is positive for a row that has more novel columns for the fit than for the stream,
+        and negative for the reverse. Such a row is left to the committee that knows it better.
+        Classes that are scarce in the stream keep the probabilities that the fit gives them.
+        """
         trust = (leaning.sign().to(old.dtype) + self.trust).clamp(0, 1)
         scores, loss = old.lerp(new, trust), self.target.loss
         if not isinstance(loss, Classes) or self.prior is None or self.lacking is None:
