@@ -15,9 +15,8 @@ from neurolcs.estimators.neural.header import Header
 from neurolcs.neural.inputs.sparse import restored_rows, saved_rows, stacked
 
 STEADY_ROWS = 300  #: more would judge rare levels better, and keep a stream unsteady for longer
-STEADY_ROWS_FOR_AXES = (
-    4096  #: the same for sparse rows and images, whose axes are fixed by their first rows
-)
+#: The same for sparse rows and images, whose axes are fixed by their first rows.
+STEADY_ROWS_FOR_AXES = 4096
 _FEWEST_ROWS = 32  # until then, every call restarts the model
 _GROWTH = 1.5  # of the rows between later restarts: less costs more time
 

@@ -165,12 +165,10 @@ class Embedder:
         def inputs(values: Values) -> Tensor:
             return self.transform().inputs(values, torch.float32).cpu().double()
 
-        recipe = layout_recipe(
-            self.system, FrontEndPlan(scale, self.parts.detectors), inputs, observer
-        )
-        supervision = (self.parts.supervision or Supervision()).after(
-            rows, y, recipe, stream=stream
-        )
+        plan = FrontEndPlan(scale, self.parts.detectors)
+        recipe = layout_recipe(self.system, plan, inputs, observer)
+        before = self.parts.supervision or Supervision()
+        supervision = before.after(rows, y, recipe, stream=stream)
         return replace(self, parts=replace(self.parts, supervision=supervision))
 
     @property

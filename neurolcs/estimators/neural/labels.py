@@ -105,5 +105,7 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats:
 def _within_range(values: Floats) -> Floats:
     for place in np.argwhere(np.abs(values) > _LARGEST_MEASUREMENT)[:1]:
         value = values[tuple(place)]
-        raise ValueError(f"y has {value:g} in row {place[0]}: values must lie within ±{_LARGEST_MEASUREMENT:g}")
+        raise ValueError(
+            f"y has {value:g} in row {place[0]}: values must lie within ±{_LARGEST_MEASUREMENT:g}"
+        )
     return values

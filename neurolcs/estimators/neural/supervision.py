@@ -42,10 +42,7 @@ class Supervision:
 
     def tables(self, target: int, features: Sequence[Column]) -> RuleTables:
         check_number("target", target, 0, len(self.names) - 1, integer=True)
-        if (
-            self.layout is None
-            or not (stream := self.layout.target_codes[target].stream).committees
-        ):
+        if self.layout is None or not (stream := self.layout.codes[target].stream).committees:
             raise ValueError(f"target {target} had no labels, so it has no rules")
         if stream.target.classes is None:
             return RuleTables(stream, features)

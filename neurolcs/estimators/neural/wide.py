@@ -169,9 +169,6 @@ def _with_outputs(outputs: Tensor, rest: Tensor) -> Tensor:
         return outputs
     rest = rest - rest @ reached.T @ reached
     variance, axes = torch.linalg.eigh(rest.T @ rest / len(rest))
-    new = (
-        axes[:, variance > max(EXACT, 1e-5 * float(total))]
-        .flip(1)
-        .T[: MOST_NETWORK_AXES - len(old)]
-    )
+    new = axes[:, variance > max(EXACT, 1e-5 * float(total))].flip(1).T
+    new = new[: MOST_NETWORK_AXES - len(old)]
     return torch.cat([old, new * (total / len(new)).sqrt()]) if len(new) else outputs

@@ -238,9 +238,8 @@ class Decoding:
         measure = partial(_squared_errors, gaps=whole is not x)
         niches.error = self.compare(measure, x if network.is_open else whole, niches)[0]
         niches.code = network.visible(niches.rule, niches.code)
-        cost = (
-            niches.error + network.charges(niches.rule) + _TIE_BREAK * niches.code.square().sum(2)
-        )
+        cost = niches.error + network.charges(niches.rule)
+        cost = cost + _TIE_BREAK * niches.code.square().sum(2)
         return niches.at(torch.where(niches.matches, cost, torch.inf).argmin(1, keepdim=True))
 
 

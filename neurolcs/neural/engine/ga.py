@@ -13,13 +13,9 @@ from neurolcs.neural.engine.population import AnyRules
 from neurolcs.neural.engine.portions import Portion
 from neurolcs.neural.engine.settings import Context
 
-_REPLACEMENT_MARGIN = (
-    0.4  #: an offspring only replaces a rule less useful than this share of its parent
-)
+_REPLACEMENT_MARGIN = 0.4  # an offspring replaces only a rule with less of its parent's usefulness
 _MOST_REPLACED = 0.25  # of the population in one step, since offspring don't see each other
-_SELF_ADAPTATION = (
-    2  # of self-adaptation, where a brood is judged: higher is faster, and less exact
-)
+_SELF_ADAPTATION = 2  # times the usual step, where a brood is judged: higher is faster, and noisier
 _DELETION_PRESSURE = 8  # higher deletes the least useful rule more surely, and explores less
 
 

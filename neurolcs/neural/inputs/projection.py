@@ -26,9 +26,7 @@ _SAMPLE_PIXELS, _SAMPLE_CELLS, _FEWEST_ROWS = 2**25, 2**23, 512  # that the axes
 _OUTGROWN, _FEWEST_TO_JUDGE, _NEW_ROWS, _MOST_AXES = 1 / 3, 32, 8192, 512
 _KNEE = 0.5  # of a column's usual value, from which more counts by its logarithm
 _OTHER_UNIT = 30  # times the usual value, from which a column must be in another unit
-_COUNT_SMOOTHING = (
-    0.5  # times the mean column's filled cells, added to each: lower gives rare ones more say
-)
+_SMOOTHING = 0.5  # times the mean column's filled cells, added to each: lower favours rare ones
 
 
 @dataclass(frozen=True)
@@ -110,13 +108,8 @@ class SparseScaling(Projected):
         variance = (square - mean**2).clip(min=1e-14 * square)
         if mode == "auto":
             usual = square / filled.clip(min=1e-30)
-            variance += (
-                _COUNT_SMOOTHING
-                * usual
-                * (1 - filled)
-                * filled[varies].sum()
-                / max(varies.sum(), 1)
-            )
+            added = _SMOOTHING * usual * (1 - filled) * filled[varies].sum()
+            variance += added / max(varies.sum(), 1)
         elif mode == "shared":
             variance = np.full_like(variance, variance.mean())
         varies[varies.argmax()] = True  # so that there is an input

@@ -42,9 +42,7 @@ def survey(matrix: Matrix, mode: str, *, allow_missing: bool, keeps_gaps: bool) 
         tails = _tails(sample, ordered, may_compress=mode != "shared")
     span = np.stack([raw.low, raw.high])
     if not tails.is_idle:
-        seen = Statistics.of(
-            matrix, lambda own: (_without_wild_values(block, tails) for block in own.blocks())
-        )
+        seen = Statistics.of(matrix, lambda own: (_trimmed(block, tails) for block in own.blocks()))
         span = tails.expand(torch.tensor(np.stack([seen.low, seen.high]))).numpy()
         span = np.where(tails.fences.isfinite().numpy(), span, [raw.low, raw.high])
     varies = is_number & seen.varies & ~_is_rounding(ordered, span, around_zero=mode == "auto")
@@ -93,10 +91,7 @@ def widened(scaling: Scaling, matrix: Matrix, *, allow_missing: bool) -> Scaling
 
     fenced = replace(tails, knee=0 * tails.knee)
     seen = Statistics.of(
-        matrix,
-        lambda own: (
-            _without_wild_values(b, fenced) for b in own.blocks(allow_missing=allow_missing)
-        ),
+        matrix, lambda own: (_trimmed(b, fenced) for b in own.blocks(allow_missing=allow_missing))
     )
     ends = torch.tensor(np.where(seen.count > 0, [seen.low, seen.high], scaling.span.numpy()))
     span = torch.stack([ends[0].minimum(scaling.span[0]), ends[1].maximum(scaling.span[1])])
@@ -128,7 +123,7 @@ def misread_rows(values: Floats, span: Floats | None = None) -> Mask:
     return is_mostly_wild | (wild & (is_code | (wild.sum(0) <= _FEW_WILD_CELLS))).any(1)
 
 
-def _without_wild_values(block: Floats, tails: Tails) -> Floats:
+def _trimmed(block: Floats, tails: Tails) -> Floats:
     """`block` with its tails compressed, and without its wild values."""
     if tails.is_idle:
         return block

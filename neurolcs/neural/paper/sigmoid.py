@@ -9,9 +9,7 @@ from neurolcs.neural.engine.niches import Niches
 from neurolcs.neural.engine.population import Population
 from neurolcs.storage import saved_as
 
-_MOST_COPIED_INPUTS = (
-    64  # a copy of the weights makes one product of them, but wide rows make it slow
-)
+_MOST_COPIED_INPUTS = 64  # copying the weights allows one product, but is slow for wide rows
 
 
 @dataclass

@@ -222,9 +222,8 @@ def _generalised(conditions: Tensor, directions: Tensor, window: Window) -> tupl
             sums = matched @ slopes.mT
         gains = _gain(sums[..., 0], sums[..., 1], total)
         may_go = (tests != EMPTY) & (arcs.count(tests) > 1)[..., None]
-        best = (gains + pad(torch.where(may_go, penalty, -torch.inf), (1, 0))).argmax(
-            2, keepdim=True
-        )
+        saved = pad(torch.where(may_go, penalty, -torch.inf), (1, 0))
+        best = (gains + saved).argmax(2, keepdim=True)
         goes = torch.arange(1, longest + 1, device=best.device) == best
         tests = tests.masked_fill(goes, EMPTY)
         failed *= (~goes).byte()[..., None]

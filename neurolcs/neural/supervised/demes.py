@@ -82,9 +82,8 @@ class Demes:
         change = scores - examples.prior[:, None]
         pull = (slopes.residual * change).sum(0) @ examples.judged
         bend = examples.loss.curvature_along(scores, slopes, change) @ examples.judged
-        return examples.mean_loss(
-            scores + change * (pull / (bend + TINY)).clamp(-_MOST_SHRINKAGE, 0)
-        )
+        step = (pull / (bend + TINY)).clamp(-_MOST_SHRINKAGE, 0)
+        return examples.mean_loss(scores + change * step)
 
     @cached_property
     def training_loss(self) -> Tensor:

@@ -36,7 +36,7 @@ class LayoutRecipe:
 
 @dataclass(frozen=True)
 class LabelLayout:
-    target_codes: list[TargetCode]
+    codes: list[TargetCode]  #: one for each target
     maps: Maps | None = None  #: None while no target needs a column
 
     @classmethod
@@ -47,92 +47,77 @@ class LabelLayout:
     def fit(cls, rows: Labelled, recipe: LayoutRecipe) -> Self:
         """`rows.y` has a column for each target, with NaN where it is unknown."""
         layout, found = cls.blank(rows.y.shape[1]), []
-        for target_code, own in zip(layout.target_codes, _by_target(rows), strict=True):
+        for code, own in zip(layout.codes, _by_target(rows), strict=True):
             if len(own):
-                target = target_code.stream.target = judge_target(own)
+                target = code.stream.target = judge_target(own)
                 training = recipe.start(target.known(own), target.loss)
-                target_code.stream.fitted, held_out = training.run()
-                found.append((target_code, held_out))
+                code.stream.fitted, held_out = training.run()
+                found.append((code, held_out))
         return layout._laid_out(found, rows.matrix, recipe)
 
     def after(self, rows: Labelled, recipe: LayoutRecipe) -> Self:
         """With more rows of a stream. The columns keep their meaning, unless a target that began
         as a stream shows new classes, or first needs a column."""
-        if rows.y.shape[1] != len(self.target_codes):
-            raise ValueError(f"y has {rows.y.shape[1]} columns, but it had {len(self.target_codes)}")
-        layout = replace(
-            self, target_codes=[replace(g, stream=replace(g.stream)) for g in self.target_codes]
-        )
+        if rows.y.shape[1] != len(self.codes):
+            raise ValueError(f"y has {rows.y.shape[1]} columns, but it had {len(self.codes)}")
+        layout = replace(self, codes=[replace(c, stream=replace(c.stream)) for c in self.codes])
         found, has_changed = {}, False
-        for place, (target_code, own) in enumerate(
-            zip(layout.target_codes, _by_target(rows), strict=True)
-        ):
-            stream, before = target_code.stream, target_code.stream.target
+        for place, (code, own) in enumerate(zip(layout.codes, _by_target(rows), strict=True)):
+            stream, before = code.stream, code.stream.target
             if len(own) and stream.committees and before.classes is None and are_names(own):
                 raise ValueError("y holds text, but its earlier labels were measurements")
             if len(own) and stream.add(own) and (held_out := _renewed(stream, recipe)):
                 found[place] = held_out
-                is_wanted = (
-                    target_code.points.shape[1] == 0 and target_code.columns_needed(held_out) > 0
-                )
+                is_wanted = code.points.shape[1] == 0 and code.columns_needed(held_out) > 0
                 has_changed |= stream.fitted is None and (
                     is_wanted or stream.target.differs(before)
                 )
-        if not has_changed or any(target_code.stream.fitted for target_code in layout.target_codes):
+        if not has_changed or any(code.stream.fitted for code in layout.codes):
             for place, held_out in found.items():
-                layout.target_codes[place].remember(held_out)
+                layout.codes[place].remember(held_out)
             return layout
-        for place, target_code in enumerate(layout.target_codes):
-            is_stale = place not in found and target_code.stream.memory
-            if is_stale and (held_out := _renewed(target_code.stream, recipe)):
+        for place, code in enumerate(layout.codes):
+            is_stale = place not in found and code.stream.memory
+            if is_stale and (held_out := _renewed(code.stream, recipe)):
                 found[place] = held_out
-        pairs = [(layout.target_codes[place], found[place]) for place in sorted(found)]
+        pairs = [(layout.codes[place], found[place]) for place in sorted(found)]
         return layout._laid_out(pairs, pairs[0][1].rows.matrix, recipe)
 
     def columns(self, values: Values, dtype: torch.dtype) -> Tensor:
         """(B, K): all the targets' columns, for the numeric forms `values`."""
-        return torch.cat(
-            [target_code.columns(values, dtype) for target_code in self.target_codes], 1
-        )
+        return torch.cat([code.columns(values, dtype) for code in self.codes], 1)
 
     def without_rows(self, *, recalls: bool) -> Self:
         """A copy without the streams' rows. Unless it `recalls`, it treats every row as new."""
-        target_codes = [replace(g, stream=g.stream.without_rows()) for g in self.target_codes]
-        return replace(
-            self,
-            target_codes=target_codes
-            if recalls
-            else [replace(g, recalled={}) for g in target_codes],
-        )
+        codes = [replace(c, stream=c.stream.without_rows()) for c in self.codes]
+        return replace(self, codes=codes if recalls else [replace(c, recalled={}) for c in codes])
 
     def export(self) -> tuple[list[Any], dict[str, Tensor]]:
         states: list[Any] = []
         tensors = to_saved(self.maps) if self.maps else {}
-        for place, target_code in enumerate(self.target_codes):
-            state, own = target_code.export()
+        for place, code in enumerate(self.codes):
+            state, own = code.export()
             states, tensors = [*states, state], tensors | with_prefix(str(place), own)
         return states, tensors
 
     @classmethod
     def restore(cls, states: list[Any], tensors: dict[str, Tensor], device: torch.device) -> Self:
-        target_codes = [
+        codes = [
             TargetCode.restore(s, under(str(j), tensors), device) for j, s in enumerate(states)
         ]
-        return cls(target_codes, from_saved(Maps, tensors) if "forward" in tensors else None)
+        return cls(codes, from_saved(Maps, tensors) if "forward" in tensors else None)
 
     def _laid_out(
         self, found: list[tuple[TargetCode, HeldOut]], matrix: Matrix, recipe: LayoutRecipe
     ) -> Self:
         """Each target that needs columns gets one, and the rest are dealt out in turn."""
-        needs = np.array(
-            [target_code.columns_needed(held_out) for target_code, held_out in found], int
-        )
+        needs = np.array([code.columns_needed(held_out) for code, held_out in found], int)
         widths = needs.clip(max=1)
         while widths.sum() < min(needs.sum(), recipe.n_components):
             widths[np.where(widths < needs, widths, np.inf).argmin()] += 1
-        for (target_code, held_out), width in zip(found, widths.tolist(), strict=True):
-            target_code.place(held_out, width)
-            target_code.remember(held_out)
+        for (code, held_out), width in zip(found, widths.tolist(), strict=True):
+            code.place(held_out, width)
+            code.remember(held_out)
         if not widths.any():
             return replace(self, maps=None)
         count = min(_SAMPLE_ROWS, max(256, _SAMPLE_CELLS // matrix.row_size))

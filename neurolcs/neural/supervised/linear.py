@@ -130,9 +130,8 @@ def _regressions(x: Values, examples: Examples, draws: Draws) -> tuple[Tensor, T
             direction = step + momentum * direction
             before, last = pull, (pull * step).sum(axes, True) + TINY
             change = direction[..., :-1] @ x.T + direction[..., -1:]
-            bend = (loss.curvature_along(scores, slopes, change)[:, None] * training).sum(
-                axes, True
-            )
+            curvature = loss.curvature_along(scores, slopes, change)
+            bend = (curvature[:, None] * training).sum(axes, True)
             bend += (held * direction * direction).sum(axes, True) + TINY
             length = (pull * direction).sum(axes, True) / bend
             longest = loss.longest_step / (change.abs().amax(axes, True) + TINY)

@@ -16,10 +16,8 @@ from neurolcs.neural.supervised.examples import Examples
 from neurolcs.neural.supervised.losses import Classes
 
 _MOST_SCORES = 2**21  # rows times scores that are judged
-_SHARE_RIDGE, _CONSTANT_RIDGE = (
-    1.0,
-    10.0,
-)  # how firmly shares are held to be equal, and the constants to be 0
+_SHARE_RIDGE = 1.0  # how firmly the shares are held to be equal
+_CONSTANT_RIDGE = 10.0  # and the constants to be 0
 _LEAST_GAIN = 0.002  # of the loss: a member that saves less is not worth its time and its rules
 _FEWEST_TO_TELL = 200  # rows, for that
 

@@ -23,9 +23,7 @@ from neurolcs.storage import under, with_prefix
 
 #: A stream remembers at most this many rows, or cells, but at least `_FEWEST_ROWS`.
 MOST_ROWS, MOST_CELLS, _FEWEST_ROWS = 2**16, 2**23, 2048
-_LONGEST_MEMORY = (
-    4  # times those rows, beyond which old ones fade: longer follows drift more slowly
-)
+_LONGEST_MEMORY = 4  # times those rows, past which old ones fade: longer follows drift more slowly
 _GROWTH = 0.2  # of the rows between committees: less is fresher, and slower
 _LOSS_RISE, _LEAST_LOSS_RISE = 0.2, 30.0  # a rise in the total loss that can't wait, and in nats
 _MOST_ROW_LOSS = 10.0  # nats, the most that one row adds to that
@@ -163,9 +161,8 @@ class Stream:
         return loss.slopes(scores / unit, wanted / unit).loss
 
     def _loss_of(self, rows: Labelled) -> float:
-        total = (
-            _MOST_ROW_LOSS * (len(rows) - len(known := self.target.known(rows))) * (not self.fitted)
-        )
+        known = self.target.known(rows)
+        total = 0.0 if self.fitted else _MOST_ROW_LOSS * (len(rows) - len(known))
         if len(known):
             losses = self._losses(_scores_of(self, known), known)
             total += float(losses.clamp_max(_MOST_ROW_LOSS).sum())
