@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from neurolcs.estimators.world.systems import MCSL, YCSL
     from neurolcs.sweeps.sweeping import sweep
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "MCSL",
     "YCSAE",

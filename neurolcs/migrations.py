@@ -205,5 +205,18 @@ def _from_3_to_4(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
             owner["scale_kind"] = "columns"
 
 
+def _from_4_to_5(kind: str, parameters: Json, state: Json, tensors: dict[str, Tensor]) -> None:
+    """World models began to learn rewards. An earlier one has none, but can learn them next."""
+    if kind not in ("MCSL", "YCSL"):
+        return
+    parameters |= {"learn_rewards": parameters["exploration"] != "paper", "discount": 0.99}
+    state["agent"] = None
+    state["learner"]["settings"]["of_rewards"] = False
+    state["spaces"]["encoding"]["parts"] = None
+    state["walk"]["tallies"] = [0, 0, 0.0]
+    if state["job"] is not None:
+        state["job"]["discount"] = None
+
+
 #: the entry at place i takes a file from version i + 1 to the next
-MIGRATIONS: list[Migration] = [_from_1_to_2, _from_2_to_3, _from_3_to_4]
+MIGRATIONS: list[Migration] = [_from_1_to_2, _from_2_to_3, _from_3_to_4, _from_4_to_5]

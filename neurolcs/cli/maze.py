@@ -19,6 +19,9 @@ def maze(
     ] = None,
     paper: Annotated[bool, Option("--paper", help="The published algorithm, unaided.")] = False,
     figure: Annotated[str | None, Option(help="The paper's set-up for a figure, as 8b.")] = None,
+    directed: Annotated[
+        bool, Option("--directed", help="Seek what is unknown and then the food, not at random.")
+    ] = False,
     rules: Annotated[int | None, Option(help="A fixed population size.")] = None,
     mutation: Annotated[
         str | None, Option(help="fixed, or self-adaptive: single, parts or genes.")
@@ -30,13 +33,15 @@ def maze(
     resume: Resume = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Learn a maze's map without reward, and draw it."""
+    """Learn a maze's map, and draw it."""
     from neurolcs.cli.display import print_summary, progress_bar
     from neurolcs.runs.folder import PICTURE_FILE
     from neurolcs.runs.maze import make_model, open_maze, run_maze
 
     world = open_maze(source)
     given: dict[str, Any] = {"n_rules": rules, "mutation": mutation}
+    if directed:
+        given |= {"exploration": "directed", "learn_rewards": True}
     parameters = {name: value for name, value in given.items() if value is not None}
     model = make_model(
         system.lower(), paper, figure, random_state=seed, device=device, **parameters

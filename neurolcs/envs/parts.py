@@ -11,6 +11,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 Shape = tuple[int, ...]
+_WHOLE = (int, np.integer)
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Parts:
     members: tuple["Parts | Shape", ...]
 
     @classmethod
-    def of(cls, space: spaces.Tuple | spaces.Dict) -> Self:
+    def of(cls, space: "spaces.Tuple[Any] | spaces.Dict") -> Self:
         keys = tuple(space.spaces) if isinstance(space, spaces.Dict) else None
         members = (
             cls.of(part) if isinstance(part, spaces.Tuple | spaces.Dict) else part.shape or ()
@@ -96,7 +97,7 @@ class Parts:
             values = list(self._innermost(given, name))
         except TypeError:
             raise ValueError(f"{name} must have the structure of the observation space") from None
-        if not any(self.shapes) and all(isinstance(v, int | np.integer) for v in values):
+        if not any(self.shapes) and all(isinstance(value, _WHOLE) for value in values):
             return values
         arrays = [np.asarray(value) for value in values]
         batch = arrays[0].shape[: max(arrays[0].ndim - len(self.shapes[0]), 0)]
@@ -109,11 +110,13 @@ class Parts:
         return np.concatenate(flat, axis=-1)
 
     def _assembled(self, values: Iterator[Any]) -> Any:
-        inner = [m._assembled(values) if isinstance(m, Parts) else next(values) for m in self.members]
+        inner = [
+            m._assembled(values) if isinstance(m, Parts) else next(values) for m in self.members
+        ]
         return tuple(inner) if self.keys is None else dict(zip(self.keys, inner, strict=True))
 
 
-def _inside(space: spaces.Tuple | spaces.Dict) -> list[spaces.Space[Any]]:
+def _inside(space: "spaces.Tuple[Any] | spaces.Dict") -> list[spaces.Space[Any]]:
     return list(space.spaces.values() if isinstance(space, spaces.Dict) else space.spaces)
 
 

@@ -40,6 +40,7 @@ class Walk:
         self.taken: list[int] = []  #: this episode's actions so far, counted from 0
         #: the episodes that are over since `clear_tallies`, their steps and their rewards
         self.tallies = [0, 0, 0.0]
+        self.uncollected: list[tuple[Any, ...]] = []
         self._env: Any = None
         self._observation: Any = None
 
@@ -53,16 +54,16 @@ class Walk:
         self._env, self._first = env, int(env.action_space.start)  # type: ignore[attr-defined]
         parts = Encoding.of(env.observation_space).parts
         self._keep = copy if parts is None else parts.numbers  # some write over their array
-        self._with_rewards = with_rewards
+        self._with_rewards, self.uncollected = with_rewards, []
         self._reset()
         for action in self.taken:
             self._step(action)
 
-    def take(
+    def advance(
         self, n_steps: int, choose: Chooser | None = None, watch: Watcher | None = None
-    ) -> Steps:
+    ) -> None:
         """Walk on, at random or by `choose`."""
-        n_actions, rows = int(self._env.action_space.n), []
+        n_actions, rows = int(self._env.action_space.n), self.uncollected
         for draw in self.rng.random(n_steps).tolist():
             before = self._observation
             action = int(draw * n_actions) if choose is None else choose(before, draw)
@@ -77,7 +78,11 @@ class Walk:
                 self.tallies = [n_episodes + 1, n_taken + len(self.taken), earned + self._earned]
                 self.episode, self.taken = self.episode + 1, []
                 self._reset()
-        *columns, ends = map(np.array, zip(*rows, strict=True))
+
+    def collect(self) -> Steps:
+        """The steps since the last call."""
+        *columns, ends = map(np.array, zip(*self.uncollected, strict=True))
+        self.uncollected.clear()
         return Steps(*columns, ends.astype(np.int64))  # type: ignore[call-arg]
 
     def metrics(self) -> dict[str, float]:
@@ -130,7 +135,7 @@ def _checked_reward(given: Any) -> float:
         reward = float("nan")
     if not abs(reward) <= MAX_REWARD:
         raise ValueError(
-            f"a reward must be one number, of size at most {MAX_REWARD:g}, but the environment gave "
-            f"{given!r}. To learn without rewards, set learn_rewards=False"
+            f"a reward must be one number, of size at most {MAX_REWARD:g}, but the environment "
+            f"gave {given!r}. To learn without rewards, set learn_rewards=False"
         )
     return reward

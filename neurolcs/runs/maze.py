@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import breadth_first_order
 
-from neurolcs.envs.maze import Maze, Position
+from neurolcs.envs.maze import EPISODE_STEPS, Maze, Position
 from neurolcs.estimators.base import Callback
 from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.world.systems import MCSL, YCSL
@@ -54,9 +54,10 @@ def run_maze(
     model.check_parameters()  # before the folder is touched
     data = _data_setting(maze, folder)
     settings = {"model": type(model).__name__, "data": data, "n_steps": n_steps}
-    with claim(
-        folder, settings | model.settings(), resume=resume, overwrite=overwrite
-    ) as workplace:
+    settings |= model.settings()
+    if resume and "discount" not in (read_settings(folder) or settings):  # a run of release 0.1.0
+        del settings["discount"], settings["learn_rewards"]
+    with claim(folder, settings, resume=resume, overwrite=overwrite) as workplace:
         write_json(workplace / SOURCE_FILE, _source(maze))
         model = train(workplace, model, maze, n_steps=n_steps, on_progress=on_progress)
         ambiguous = model.ambiguous_transitions().groupby(["observation", "action"])
@@ -68,6 +69,8 @@ def run_maze(
             "rules": len(model.rules_),
             "plan": plan,
         }
+        if model.exploration == "directed":
+            summary["acting"] = follow_policy(maze, model)
         write_json(workplace / SUMMARY_FILE, summary)
         draw_maze(maze, model, route, read_metrics(workplace), workplace / PICTURE_FILE)
     return model, summary
@@ -94,6 +97,20 @@ def recorded_maze(source: dict[str, Any]) -> Maze | None:
 def _source(maze: Maze) -> dict[str, Any]:
     grid, actions = list(maze.layout.grid), list(maze.action_names)
     return {"grid": grid, "actions": actions, "food_blocks": not maze.layout.food.any()}
+
+
+def follow_policy(maze: Maze, model: MCSL | YCSL) -> str:
+    """How `act` fares in an episode from each cell, in words."""
+    layout = maze.layout
+    moves = np.arange(len(layout.ends))
+    moves[maze.starts] = layout.successors[maze.starts, model.act(layout.percepts[maze.starts])]
+    places, n_steps = maze.starts, np.zeros(len(maze.starts))
+    for _ in range(EPISODE_STEPS):
+        n_steps += ~layout.ends[places]
+        places = moves[places]
+    fed = layout.ends[places]
+    words = f"reaches the food from {fed.sum():,} of {len(fed):,} cells"
+    return f"{words}, in {n_steps[fed].mean():.2f} steps on average" if fed.any() else words
 
 
 def plan_from_afar(maze: Maze, model: MCSL | YCSL) -> tuple[str, list[Position]]:

@@ -243,7 +243,7 @@ class Learner:
         return array if record is None else array.view(record)[:, 0]
 
     def _step(self, *world: Words) -> None:
-        tables = (np.require(table, np.int64, ["C", "W"]) for table in world)
+        tables = (np.array(table, np.int64, order="C") for table in world)  # as compiled for
         self._kernels().learn(self.rules, self.memory, self.run, *tables, self.rng)
 
     def _kernels(self) -> Any:

@@ -78,7 +78,6 @@ def test_predict_is_the_same_on_another_device_and_in_small_batches(
     ("mistake", "message"),
     [
         (lambda m: m.fit(gymnasium.make("CartPole-v1")), "observation space Box is continuous"),
-        (lambda m: m.fit(gymnasium.make("Blackjack-v1")), "Tuple is not supported"),
         (lambda m: m.fit(BEFORE), "expected a Gymnasium environment"),
         (lambda m: m.fit(MAZE, 0), "n_steps must be"),
         (lambda m: m.explore(Maze.named("tmaze")), "16 bits, and this environment's have 3"),

@@ -85,7 +85,7 @@ class ActingWorldModel(WorldModel):
 
     def _fitted_agent(self) -> "Agent":
         self._fitted()
-        if self._agent is None:
+        if self._agent is None or self._agent.payoffs.steps == 0:
             raise ValueError(
                 f"this {type(self).__name__} has learnt without rewards, so it can't act: call "
                 "explore(env) with learn_rewards=True and an exploration other than 'paper', or "

@@ -101,7 +101,8 @@ class WorldModel(Model):
             return self._accuracy(*spaces.transitions(*env.transitions()))
         walk = Walk(seed=2**31)
         walk.enter(env)
-        before, taken, after, *_ = walk.take(_SCORING_STEPS)
+        walk.advance(_SCORING_STEPS)
+        before, taken, after, *_ = walk.collect()
         return self._accuracy(spaces.packed(before), taken, spaces.packed(after))
 
     def plan(

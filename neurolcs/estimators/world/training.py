@@ -2,12 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
@@ -15,13 +12,13 @@ from neurolcs.envs.maze import Maze
 from neurolcs.envs.walk import Walk
 from neurolcs.estimators.base import Callback, Progress
 from neurolcs.estimators.checks import check_choice, check_number
+from neurolcs.estimators.world import exploring
 from neurolcs.estimators.world.acting import ActingWorldModel
 from neurolcs.estimators.world.checks import Spaces, checked_payoffs, checked_settings
 from neurolcs.resources import resolve_device
 from neurolcs.storage import under, with_prefix
-from neurolcs.ternary.layout import Floats, Words
+from neurolcs.ternary.layout import Words
 from neurolcs.ternary.learner import Learner
-from neurolcs.ternary.packing import pack
 from neurolcs.ternary.settings import FIGURES, Settings
 from neurolcs.ternary.tables import population_metrics
 
@@ -34,7 +31,6 @@ _ONLINE_STEPS = 500  # before a log, over which the online measures are averaged
 _LOGGED_NICHES = 4096  # the most that a logged accuracy is measured on
 _CHUNK_SECONDS = 0.1
 _CHUNK_BITS = 2**22
-_PACKED_OBSERVATIONS = 4096  # that directed exploration keeps, as packing one is slow
 
 
 @dataclass(frozen=True)
@@ -108,7 +104,7 @@ class TrainableWorldModel(ActingWorldModel):
             raise ValueError("can't resume with other settings")
         self._start_log(resume_at=learner.steps)
         self._walk.enter(env, resuming=True, with_rewards=has_rewards)
-        return self._run(self._job, self._explorer(self._job, env), env, callback)
+        return self._run(self._job, self._stepper(self._job, env), env, callback)
 
     def partial_fit(
         self,
@@ -147,10 +143,11 @@ class TrainableWorldModel(ActingWorldModel):
             columns += checked_payoffs(rewards, terminated, len(taken))
         self._prepare(spaces, spaces.n_actions or int(taken.max()) + 1, afresh)
         start = self._learner.steps
+        learner = self._learner if rewards is None else self._own_agent()
 
         def step(n_steps: int) -> None:
             rows = slice(done := self._learner.steps - start, done + n_steps)
-            self._learn(*(column[rows] for column in columns))
+            learner.learn(*(column[rows] for column in columns))
 
         self._job = None
         log_every = _LOG_EVERY_LOGGED if self.log_every == "auto" else int(self.log_every)
@@ -196,13 +193,6 @@ class TrainableWorldModel(ActingWorldModel):
             self._agent = Agent.beside(self._learner, self._spaces.encoding, self._walk.seed + 1)
         return self._agent
 
-    def _learn(self, before: Words, actions: Words, after: Words, *payoffs: Floats | Words) -> None:
-        """A step for each row. `payoffs` are the rewards and the ends, if those are learnt."""
-        if payoffs:
-            self._own_agent().learn(before, actions, after, *payoffs)  # type: ignore[arg-type]
-        else:
-            self._learner.learn(before, actions, after)
-
     def _job_discount(self) -> float | None:
         return float(self.discount) if self.learn_rewards and self.exploration != "paper" else None
 
@@ -215,45 +205,19 @@ class TrainableWorldModel(ActingWorldModel):
         how = self.exploration, _maze_digest(env), self._job_discount()
         self._job = _Job(start, start + n_steps, int(log_every), *how)
         self._walk.enter(env, with_rewards=self._job.discount is not None)
-        return self._run(self._job, self._explorer(self._job, env), env, callback)
+        return self._run(self._job, self._stepper(self._job, env), env, callback)
 
-    def _explorer(self, job: _Job, env: Any) -> Callable[[int], None]:
-        """A function that takes so many steps in `env`, and learns from them."""
-        learner, walk, packed = self._learner, self._walk, self._spaces.packed
+    def _stepper(self, job: _Job, env: Any) -> exploring.Stepper:
+        walk, spaces = self._walk, self._spaces
+        if job.exploration == "paper":
+            return exploring.as_in_the_paper(walk, spaces, self._learner, env)
+        if job.discount is None:
+            return exploring.walking(walk, spaces, self._learner)
+        if job.exploration == "walk":
+            return exploring.walking(walk, spaces, self._own_agent())
+        return exploring.directed(walk, spaces, self._own_agent(), job.discount)
 
-        def walk_on(n_steps: int, *guides: Any) -> None:
-            before, taken, after, *payoffs = walk.take(n_steps, *guides)
-            learnt = [] if job.discount is None else payoffs
-            self._learn(packed(before), taken, packed(after), *learnt)
-
-        def steer(n_steps: int) -> None:
-            agent, stop = self._own_agent(), learner.steps + n_steps
-            while learner.steps < stop:
-                with agent.exploring(float(self.discount)) as explorer:
-                    walk_on(
-                        min(stop - learner.steps, agent.steps_to_review),
-                        lambda seen, draw: explorer.choose(pack_one(seen), draw),
-                        lambda seen, *rest: explorer.observe(pack_one(seen), *rest),
-                    )
-
-        def follow_match_sets(n_steps: int) -> None:
-            for _ in range(n_steps):
-                walk_on(
-                    1, lambda observation, draw: learner.propose(packed([observation])[0], draw)
-                )
-
-        def place(n_steps: int) -> None:
-            places = env.starts[(walk.rng.random(n_steps) * len(env.starts)).astype(np.int64)]
-            learner.learn_placed(pack(env.layout.percepts), env.layout.successors, places)
-
-        if self.exploration == "paper":
-            return place if type(env) is Maze else follow_match_sets
-        pack_one = _remembering_packer(self._spaces)
-        return walk_on if self.exploration == "walk" else steer
-
-    def _run(
-        self, job: _Job, step: Callable[[int], None], env: Any, callback: Callback | None
-    ) -> Self:
+    def _run(self, job: _Job, step: exploring.Stepper, env: Any, callback: Callback | None) -> Self:
         """Step to the job's end, in chunks whose sizes have no effect on what is learnt."""
         learner, chunk = self._learner, 256
         metrics: dict[str, float] = {}
@@ -323,20 +287,6 @@ class TrainableWorldModel(ActingWorldModel):
 
             saved = state["agent"], under("agent", tensors)
             self._agent = Agent.restore(self._learner, self._spaces.encoding, *saved)
-
-
-def _remembering_packer(spaces: Spaces) -> Callable[[Any], Words]:
-    """A quick `spaces.single`, for observations that come again and again."""
-
-    @lru_cache(_PACKED_OBSERVATIONS)
-    def unpacked(content: bytes, kind: np.dtype[Any], shape: tuple[int, ...]) -> Words:
-        return spaces.single(np.frombuffer(content, kind).reshape(shape), "an observation")
-
-    def pack_one(observation: Any) -> Words:
-        array = np.asarray(observation)
-        return unpacked(array.tobytes(), array.dtype, array.shape)
-
-    return pack_one
 
 
 def _maze_digest(env: Any) -> int | None:

@@ -12,14 +12,9 @@ from torch import Tensor
 from neurolcs.envs.encoding import Encoding
 from neurolcs.storage import under, with_prefix
 from neurolcs.ternary.acting.attention import Fields, attended_bits
-from neurolcs.ternary.acting.evidence import (
-    estimate_novelty,
-    evidence_in_groups,
-    n_outcomes,
-)
+from neurolcs.ternary.acting.change import settle
 from neurolcs.ternary.acting.experience import Experience
 from neurolcs.ternary.acting.explorer import Explorer
-from neurolcs.ternary.acting.kernels.hashing import number_rows
 from neurolcs.ternary.acting.plan import Knowledge, Plan
 from neurolcs.ternary.layout import Floats, Words
 from neurolcs.ternary.learner import Learner
@@ -27,11 +22,8 @@ from neurolcs.ternary.settings import Settings
 
 #: Reviews come each time the steps since the last change have grown by this share, within limits
 #: that keep their cost in proportion. More often learns in fewer steps, and takes more time.
-_REVIEW_GROWTH = 0.1
-_FEWEST_STEPS, _MOST_STEPS = 10, 500
-#: Evidence, as in `evidence.py`, that the world has changed: odds of a million to one. A false
-#: alarm costs all that was counted, and each factor of ten costs about one more visit.
-_CHANGED = 14.0
+_REVIEW_GROWTH = 0.2
+_FEWEST_STEPS, _MOST_STEPS = 20, 500
 _SAVED = ("era", "era_start", "next_review", "payoff_error")
 
 
@@ -47,7 +39,7 @@ class Agent:
         self.attended = self.fields.everything  #: as of the last review
         self.explorer: Explorer | None = None  #: only in the middle of a directed exploration
         words, none = np.empty((0, len(self.attended)), np.int64), np.empty(0, np.int64)
-        self._parts = [Experience.of_steps(words, none, words, none * 1.0, none, 0)]
+        self._parts = [Experience.of_steps(words, none, words, np.empty(0), none, 0)]
         self._plan: Plan | None = None
 
     @classmethod
@@ -61,7 +53,9 @@ class Agent:
 
     @property
     def seen(self) -> Experience:
-        return Experience.joined(self._parts[::-1])
+        if len(self._parts) > 1:
+            self._parts = [Experience.joined(self._parts[::-1])]
+        return self._parts[0]
 
     def follow(self, moves: Learner, encoding: Encoding) -> None:
         """Take on the settings and actions of `moves`, which is about to learn."""
@@ -79,8 +73,8 @@ class Agent:
             rows = slice(done, done := done + self.steps_to_review)
             self.moves.learn(before[rows], actions[rows], after[rows])
             self.payoffs.learn(before[rows], actions[rows], payoffs[rows])
-            steps = (column[rows] for column in (before, actions, after, rewards, ended))
-            self._parts.append(Experience.of_steps(*steps, era=self.era))  # type: ignore[misc]
+            steps = before[rows], actions[rows], after[rows], rewards[rows], ended[rows]
+            self._parts.append(Experience.of_steps(*steps, era=self.era))
             if self.steps_to_review == 0:
                 self._review()
 
@@ -134,20 +128,16 @@ class Agent:
         return Knowledge(self.seen, self.era, self.fields, attended, *learners, discount)
 
     def _review(self) -> None:
-        """Merge the recent steps into the earlier ones, unless they show that the world changed.
-
-        A niche's recent steps stay apart for as long as they look different, so evidence adds up.
-        """
+        """Choose the fields to attend to, and check whether the world has changed."""
         run, now = self.payoffs.run, self.payoffs.steps
         self.payoff_error = float(1 - run["fittest_right"] / run["tallied"])
         self.payoffs.clear_tallies()
         seen = self.seen.merged(self.moves.settings.memory_size)
         self.attended = attended_bits(seen, self.fields, self.payoff_error)
-        evidence, differs = _evidence_of_change(seen, self.attended)
-        if evidence > _CHANGED:
-            seen = seen[~differs | (seen.is_recent == 1)].latest(self.attended)
-            self.era, self.era_start, differs = self.era + 1, now, np.zeros(len(seen), bool)
-        self._parts = [replace(seen, is_recent=seen.is_recent * differs)]
+        seen, has_changed = settle(seen, self.attended)
+        self._parts = [seen]
+        if has_changed:
+            self.era, self.era_start = self.era + 1, now
         gap = min(_REVIEW_GROWTH * (now - self.era_start), max(_MOST_STEPS, len(seen) / 4))
         self.next_review = now + int(max(gap, _FEWEST_STEPS, len(seen) / 50))
 
@@ -162,19 +152,3 @@ def payoff_settings(settings: Settings) -> Settings:
 def pack_payoffs(rewards: Floats, ended: Words) -> Words:
     """(n,) words: the bits of a float32 reward, then a bit for the end of the episode."""
     return (rewards.astype(np.float32) + 0).view(np.uint32).astype(np.int64) << 1 | ended
-
-
-def _evidence_of_change(seen: Experience, attended: Words) -> tuple[float, Words]:
-    """The evidence that recent steps differ from earlier ones, and (n,) the niches that may."""
-    niches = seen.niches(attended)
-    outcomes = seen.outcomes(attended, niches)
-    n_distinct = n_outcomes(niches, outcomes)
-    compared = (n_distinct > 1) & (n_outcomes(niches, seen.is_recent) > 1)
-    differs = compared[niches]
-    if not compared.any():
-        return 0.0, differs
-    novelty = estimate_novelty(np.bincount(niches, seen.count), n_distinct)
-    groups, sides = number_rows(niches[differs])[0], seen.is_recent[differs]
-    evidence = evidence_in_groups(groups, sides, outcomes[differs], seen.count[differs], novelty)
-    differs[differs] = evidence[groups] > 0
-    return float(evidence.max() - np.log(len(evidence))), differs

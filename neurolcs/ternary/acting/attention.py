@@ -11,19 +11,21 @@ import numpy as np
 
 from neurolcs.envs.encoding import Encoding
 from neurolcs.ternary.acting.evidence import (
+    BY_CHANCE,
     estimate_novelty,
     evidence_in_groups,
     evidence_in_some,
     n_outcomes,
 )
 from neurolcs.ternary.acting.experience import Experience
-from neurolcs.ternary.acting.kernels.hashing import number_rows
+from neurolcs.ternary.acting.kernels.hashing import number_rows, sums
 from neurolcs.ternary.layout import Words
 from neurolcs.ternary.packing import pack, unpack
 
 #: Evidence, as in `evidence.py`, that decides: odds of 20 to 1. More is slower to attend to a
 #: field that matters, and less attends to more that don't.
 _CONVINCING = 3.0
+_REPEATS = 5  # a random bit gives the same outcome so often with odds of 1 to 31
 _CORRELATED = 3.0  # standard errors
 _MAX_CELLS = 2**22  # rows times bits, above which only the latest rows are searched for noise
 _MAX_TRIALS = 256  # fields that are tested one by one
@@ -69,7 +71,7 @@ def attended_bits(seen: Experience, fields: Fields, payoff_error: float) -> Word
         n_distinct = n_outcomes(niches, outcomes)
         if n_distinct.max() == 1:
             return attended
-        novelty = estimate_novelty(np.bincount(niches, seen.count), n_distinct)
+        novelty = estimate_novelty(sums(niches, seen.count), n_distinct)
         mixed = n_distinct[niches] > 1
         deciding = _deciding(
             seen[mixed], number_rows(niches[mixed])[0], outcomes[mixed], fields, ignored, novelty
@@ -102,14 +104,21 @@ def _beyond_control(seen: Experience, fields: Fields) -> Words:
     varies = fields.touched(np.bitwise_or.reduce(seen.before ^ seen.before[0]))
     changes = fields.touched(np.bitwise_or.reduce(steps.before ^ steps.after))
     beyond = varies & ~changes
-    if changes.any():
+    if changes.any() and not _is_repeatable(steps):
         steps = steps[: max(_MAX_CELLS // fields.n_bits, 2)]
         for field in np.flatnonzero(changes & ~_change_together(steps, fields))[:_MAX_TRIALS]:
             bits = fields.only(field)
             before, after = (number_rows(words & bits)[0] for words in (steps.before, steps.after))
-            evidence = evidence_in_groups(before, steps.action, after, steps.count, 1.0)
+            evidence = evidence_in_groups(before, steps.action, after, steps.count, BY_CHANCE)
             beyond[field] = evidence.sum() < -_CONVINCING  # the action makes no difference
     return beyond
+
+
+def _is_repeatable(steps: Experience) -> bool:
+    """Whether enough steps were repeated, all with the same outcome, to rule out noise."""
+    pairs, firsts = number_rows(steps.before, steps.action)
+    is_same = (steps.after == steps.after[firsts][pairs]).all()
+    return bool(is_same and steps.count.sum() - len(firsts) >= _REPEATS)
 
 
 def _change_together(steps: Experience, fields: Fields) -> Words:
@@ -133,24 +142,30 @@ def _deciding(
 ) -> Words:
     """(F,) the ignored field that best explains why niches have had several outcomes, if one does.
 
-    Fields that only matter together are found by a test of them all at once.
+    Fields that only matter together are found by a test of them all at once, on the observations
+    that were seen more than once.
     """
 
-    def evidence(bits: Words) -> float:
-        sides = mixed.before & bits
-        return evidence_in_some(evidence_in_groups(niches, sides, outcomes, mixed.count, novelty))
+    def evidence(sides: Words, rows: Words | slice = slice(None)) -> float:
+        columns = number_rows(niches[rows])[0], sides[rows], outcomes[rows], mixed.count[rows]
+        priors = {novelty, max(novelty, BY_CHANCE)}  # it may decide an outcome, or only its odds
+        return max(evidence_in_some(evidence_in_groups(*columns, prior)) for prior in priors)
 
     candidates = np.flatnonzero(ignored)[:_MAX_TRIALS]
-    scores = [evidence(fields.only(field)) for field in candidates]
+    scores = [evidence(mixed.before & fields.only(field)) for field in candidates]
     if max(scores) > _CONVINCING + math.log(len(candidates)):
         return np.arange(len(fields)) == candidates[np.argmax(scores)]
-    return ignored & (len(candidates) > 1 and evidence(fields.mask(ignored)) > 2 * _CONVINCING)
+    whole = number_rows(niches, mixed.before)[0]
+    repeated = np.flatnonzero(sums(whole, mixed.count)[whole] > 1)
+    if len(candidates) == 1 or len(repeated) == 0:
+        return np.zeros_like(ignored)
+    return ignored & (evidence(whole, repeated) > 2 * _CONVINCING)
 
 
 def _payoff_error(seen: Experience, niches: Words) -> float:
     """The share of repeated visits that didn't get their niche's commonest payoff."""
     cells, firsts = number_rows(niches, seen.ended, seen.reward_sides(niches))
     commonest = np.zeros(niches.max() + 1)
-    np.maximum.at(commonest, niches[firsts], np.bincount(cells, seen.count))
+    np.maximum.at(commonest, niches[firsts], sums(cells, seen.count))
     n_visits = seen.count.sum()
     return float((n_visits - commonest.sum()) / (n_visits - len(commonest)))

@@ -9,9 +9,10 @@ contradiction is strong evidence.
 import numpy as np
 from scipy.special import digamma, gammaln
 
-from neurolcs.ternary.acting.kernels.hashing import number_rows
+from neurolcs.ternary.acting.kernels.hashing import number_rows, sums
 from neurolcs.ternary.layout import Floats, Words
 
+BY_CHANCE = 1.0  #: the least novelty for outcomes that are known to be left to chance
 _PRIOR_REPEATS = 1.0  # imagined before any are seen, half of them with a new outcome
 _MAX_NOVELTY = 100.0
 
@@ -46,9 +47,9 @@ def evidence_in_groups(
 
     def log_likelihood(samples: Words, sample_groups: Words) -> Floats:
         cells, firsts = number_rows(samples, outcomes)
-        terms = _log_rising(prior[groups[firsts]], np.bincount(cells, counts))
-        totals = _log_rising(novelty, np.bincount(samples, counts))
-        return np.bincount(groups[firsts], terms) - np.bincount(sample_groups, totals)
+        terms = _log_rising(prior[groups[firsts]], sums(cells, counts))
+        totals = _log_rising(novelty, sums(samples, counts))
+        return sums(groups[firsts], terms) - sums(sample_groups, totals)
 
     samples, firsts = number_rows(groups, sides)
     return log_likelihood(samples, groups[firsts]) - log_likelihood(groups, np.arange(len(prior)))

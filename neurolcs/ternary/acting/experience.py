@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from neurolcs.ternary.acting.kernels.hashing import number_rows
+from neurolcs.ternary.acting.kernels.hashing import number_rows, sums
 from neurolcs.ternary.layout import Floats, Words
 
 
@@ -28,8 +28,8 @@ class Experience:
     ) -> Self:
         """A row for each step, given in the order in which they were taken."""
         ones = np.ones(len(action), np.int64)
-        after = np.where(ended[:, None], 0, after)
-        steps = cls(before, action, after, ended * ones, reward + 0.0, ones * 1.0, era * ones, ones)
+        after, count = np.where(ended[:, None], 0, after), np.ones(len(action))
+        steps = cls(before, action, after, ended, reward + 0.0, count, era * ones, ones)  # no -0
         return steps[np.arange(len(action))[::-1]]
 
     @classmethod
@@ -52,14 +52,14 @@ class Experience:
         keys = self.before, self.action, self.after, self.ended, self.era, self.is_recent
         numbers, firsts = number_rows(*keys, self.reward.view(np.int64))
         if len(firsts) <= max_rows:
-            return replace(self[firsts], count=np.bincount(numbers, self.count))
+            return replace(self[firsts], count=sums(numbers, self.count))
         numbers, firsts = number_rows(*keys, self.reward_sides(number_rows(*keys)[0]))
-        counts, rewards = np.bincount(numbers, self.count), self.mean_rewards(numbers)
+        counts, rewards = sums(numbers, self.count), self.mean_rewards(numbers)
         return replace(self[firsts], count=counts, reward=rewards)[:max_rows]
 
     def mean_rewards(self, groups: Words) -> Floats:
         """The mean reward of each of the `groups` (n,), which are numbered from 0 without gaps."""
-        return np.bincount(groups, self.count * self.reward) / np.bincount(groups, self.count)
+        return sums(groups, self.count * self.reward) / sums(groups, self.count)
 
     def reward_sides(self, groups: Words) -> Words:
         """(n,) 1 where a reward is above its group's mean, and otherwise 0."""

@@ -29,8 +29,9 @@ EDGE = record("target next", "weight")
 #: Rules may add states up to `state_limit`. The others are explained where `Plan` sets them, and
 #: from `state` on, in `kernels/exploring.py`.
 HEAD = record(
-    "n_states n_edges state_limit one_hot ignores_fields state action target target_action search",
-    "discount idle_value fallback tolerance optimism novelty credit lure k_new k_decay k_worth k_pool",
+    "n_states n_edges n_expanded state_limit one_hot ignores_fields "
+    "state action target target_action is_untried is_free search n_reached is_outdated work",
+    "discount idle_value fallback tolerance optimism novelty credit lure",
 )
 
 #: A pool's outcomes are rows `start` to `stop` of `Pools.changes` and `Pools.outcomes`.
@@ -50,6 +51,9 @@ class Graph(NamedTuple):
     pairs: NDArray[np.void]  #: (S, A) of PAIR
     edges: NDArray[np.void]  #: (E,) of EDGE. Edge 0 ends a list
     queue: Words  #: (S,) the states that the last search reached, the nearest first
+    #: (L, W) for each bit of one-hot fields, the bits that a visited state has had with it.
+    #: It has no rows for other encodings
+    companions: Words
     scratch: Words  #: (2, W)
 
 

@@ -8,18 +8,18 @@ import torch
 
 from neurolcs.resources import require_memory
 from neurolcs.ternary.acting.attention import Fields
-from neurolcs.ternary.acting.evidence import estimate_novelty, n_outcomes
+from neurolcs.ternary.acting.evidence import BY_CHANCE, estimate_novelty, n_outcomes
 from neurolcs.ternary.acting.experience import Experience
 from neurolcs.ternary.acting.kernels import values
 from neurolcs.ternary.acting.kernels.graph import enter_seen
-from neurolcs.ternary.acting.kernels.hashing import empty_slots, number_rows
+from neurolcs.ternary.acting.kernels.hashing import empty_slots, number_rows, sums
 from neurolcs.ternary.acting.layout import EDGE, HEAD, PAIR, STATE, UNKNOWN, Graph, Guessers
 from neurolcs.ternary.acting.pools import find_pools
 from neurolcs.ternary.layout import Floats, Words
 from neurolcs.ternary.learner import Learner
 
-K = [1, 0, 1, 1]
 _EDGES_PER_PAIR = 16  # room for pools' outcomes. Past it, a pair keeps to its own counts
+_MAX_COMPANIONS = 4096  # bits. Their table grows with the square
 _QUERY_PAIRS = 2**14  # that rules may add to answer for an observation outside the graph
 _MAX_REMEMBERED_ANSWERS = 2**22  # numbers
 
@@ -34,7 +34,7 @@ class Purpose:
 
 
 ACTING = Purpose(guessed_pairs=2**17, tolerance=1e-10, optimism=0.0)
-EXPLORING = Purpose(guessed_pairs=2**11, tolerance=1e-5, optimism=2.0)
+EXPLORING = Purpose(guessed_pairs=2**11, tolerance=1e-5, optimism=1.0)
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,9 @@ class Knowledge:
     discount: float
 
 
-def empty_graph(attended: Words, n_states: int, n_actions: int, n_edges: int) -> Graph:
+def empty_graph(
+    attended: Words, n_states: int, n_actions: int, n_edges: int, n_companions: int
+) -> Graph:
     """Pages that stay unused cost nothing."""
     n_words = len(attended)
     n_bytes = n_states * (n_actions * PAIR.itemsize + 16 * n_words)
@@ -66,6 +68,7 @@ def empty_graph(attended: Words, n_states: int, n_actions: int, n_edges: int) ->
         pairs=np.zeros((n_states, n_actions), PAIR),
         edges=np.zeros(n_edges, EDGE),
         queue=np.zeros(n_states, np.int64),
+        companions=np.zeros((n_companions, n_words), np.int64),
         scratch=np.zeros((2, n_words), np.int64),
     )
 
@@ -76,9 +79,10 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     seen = known.seen.latest(attended)
     niches, firsts = number_rows(seen.before & attended, seen.action)
     n_distinct = n_outcomes(niches, seen.outcomes(attended, niches))
-    novelty = estimate_novelty(np.bincount(niches, seen.count), n_distinct)
-    by_chance = np.unique(seen.action[firsts[n_distinct > 1]])[: None if K[3] else 0]
-    pools = find_pools(seen[seen.era == known.era], attended, by_chance, max(novelty, 1.0))
+    novelty = estimate_novelty(sums(niches, seen.count), n_distinct)
+    # The binary digits of a Discrete mean nothing, so states that share some are no more alike.
+    by_chance = np.unique(seen.action[firsts[(n_distinct > 1) & (len(known.fields) > 1)]])
+    pools = find_pools(seen[seen.era == known.era], attended, by_chance, max(novelty, BY_CHANCE))
     guessers = Guessers(*known.moves.indexed(), *known.payoffs.indexed(), pools)
 
     n_seen = len(number_rows(np.concatenate([seen.before, seen.after]) & attended)[1])
@@ -86,10 +90,13 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     n_states = limit + spare_states
     per_pair = 1 + _EDGES_PER_PAIR * len(by_chance) / n_actions
     n_edges = 2 * int(len(seen) + n_states * n_actions * per_pair) + 1
-    graph = empty_graph(attended, n_states, n_actions, n_edges)
+    n_bits = known.fields.n_bits * known.fields.are_one_hot
+    graph = empty_graph(
+        attended, n_states, n_actions, n_edges, n_bits * (n_bits <= _MAX_COMPANIONS)
+    )
 
     head, rewards = graph.head, seen.mean_rewards(niches)
-    going_on = rewards[np.bincount(niches, seen.ended) == 0]
+    going_on = rewards[sums(niches, seen.ended) == 0]
     # Idling is taking steps that get nowhere. It costs what steps usually do, and earns nothing.
     step_cost = min(np.median(going_on), 0.0) if len(going_on) else 0.0
     head["idle_value"] = step_cost / (1 - known.discount)
@@ -97,14 +104,16 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     head["fallback"] = rewards.sum() / max(len(rewards), 1) + known.discount * head["idle_value"]
     head["tolerance"] = purpose.tolerance * np.abs(rewards).max(initial=0.0)
     head["discount"], head["optimism"], head["novelty"] = known.discount, purpose.optimism, novelty
-    head["one_hot"], head["ignores_fields"] = known.fields.are_one_hot, (attended != known.fields.everything).any()
+    head["one_hot"], head["ignores_fields"] = (
+        known.fields.are_one_hot,
+        (attended != known.fields.everything).any(),
+    )
     head["state_limit"], head["target"], head["lure"] = limit, UNKNOWN, 1.0
-    head["k_new"], head["k_decay"], head["k_worth"] = K[:3]
     stale = (seen.era < known.era).astype(np.int64)
     enter_seen(
         graph, seen.before, seen.action, seen.after, seen.ended, seen.reward, seen.count, stale
     )
-    values.expand(graph, guessers, 0)
+    values.expand(graph, guessers)
     return graph, guessers
 
 
@@ -123,7 +132,7 @@ class Plan:
     def answers(self, observations: Words) -> Floats:
         """(n, 3, A) each action's expected return, expected reward and chance of ending."""
         with self._lock:
-            return self._answers(np.require(observations, np.int64, ["C", "W"]))
+            return self._answers(np.array(observations, order="C"))
 
     def _answers(self, observations: Words) -> Floats:
         answers = np.empty((len(observations), 3, self._graph.pairs.shape[1]))
@@ -146,9 +155,9 @@ class Plan:
         head["state_limit"] = n_states + self._spare_states
         try:
             values.add_state(graph, observation[0])
-            values.expand(graph, self._guessers, n_states)
+            values.expand(graph, self._guessers)
             values.read_answers(graph, observation, answers, 0)
         finally:
             values.remove_states(graph, n_states)
-            head["n_edges"] = n_edges
+            head["n_edges"], head["n_expanded"] = n_edges, n_states
         return answers[0]

@@ -12,12 +12,12 @@ import numpy as np
 
 from neurolcs.ternary.acting.evidence import evidence_of_splits
 from neurolcs.ternary.acting.experience import Experience
-from neurolcs.ternary.acting.kernels.hashing import number_rows
+from neurolcs.ternary.acting.kernels.hashing import number_rows, sums
 from neurolcs.ternary.acting.layout import OUTCOME, POOL, Pools
-from neurolcs.ternary.layout import Words
+from neurolcs.ternary.layout import Floats, Words
 from neurolcs.ternary.packing import pack, unpack
 
-_MAX_CELLS = 2**22  # niches times outcomes or bits in a pool, past which they stay apart
+_MAX_CELLS = 2**23  # niches times outcomes or bits in a pool, past which they stay apart
 
 #: The bits that a pool's condition specifies (W,), and the transitions that it matches.
 Pool = tuple[Words, Experience]
@@ -40,36 +40,39 @@ def find_pools(seen: Experience, attended: Words, actions: Words, novelty: float
 def _specialise(care: Words, seen: Experience, attended: Words, novelty: float) -> Iterator[Pool]:
     """Split by the bit that best tells outcomes apart, or else set apart a niche that differs."""
     niches, firsts = number_rows(seen.before & attended)
-    effects = number_rows(seen.changes(attended), seen.ended)[0]
-    bits = unpack(seen.before[firsts] & attended, 64 * len(attended))
-    varying = np.flatnonzero(bits.min(0) != bits.max(0))
-    n_outcomes = 2 * effects.max() + 2
-    if len(firsts) * max(n_outcomes, len(varying)) > _MAX_CELLS:
+    effects, n_bits = number_rows(seen.changes(attended), seen.ended)[0], 64 * len(attended)
+    if len(firsts) * max(2 * effects.max(), n_bits) > _MAX_CELLS:
         return
-    tests, waiting = bits[:, varying].T.astype(float), [(care, np.arange(len(seen)))]
+    bits = unpack(seen.before[firsts] & attended, n_bits)
+    varying = np.flatnonzero(bits.min(0) != bits.max(0))
+    tests, waiting = bits[:, varying].astype(float), [(care, np.arange(len(seen)))]
     while waiting:
         care, rows = waiting.pop()
-        rewards, counts = seen.reward[rows], seen.count[rows]
-        outcomes = 2 * effects[rows] + (rewards > rewards @ counts / counts.sum())
-        table = np.bincount(niches[rows] * n_outcomes + outcomes, counts, len(firsts) * n_outcomes)
-        table = table.reshape(len(firsts), n_outcomes)
-        members, table = np.flatnonzero(table.any(1)), table[:, table.any(0)]
-        if len(members) == 1:
+        members, leading = number_rows(niches[rows])
+        if len(leading) == 1:
             continue
-        whole = table.sum(0)
-        evidence = evidence_of_splits(tests @ table, whole, novelty)
+        table = _outcome_counts(members, effects[rows], seen.reward[rows], seen.count[rows])
+        whole, passes = table.sum(0), tests[niches[rows[leading]]]
+        evidence = evidence_of_splits(passes.T @ table, whole, novelty)
         if evidence.max() > 0:  # a needless split costs little, and a missed one misleads
             best = evidence.argmax()
-            care = care | pack(np.arange(bits.shape[1]) == varying[best])
-            waiting += [(care, rows[tests[best, niches[rows]] == value]) for value in (0, 1)]
+            care = care | pack(np.arange(n_bits) == varying[best])
+            waiting += [(care, rows[passes[members, best] == value]) for value in (0, 1)]
             continue
-        evidence = evidence_of_splits(table[members], whole, novelty)
-        if evidence.max() > math.log(len(members)):
-            is_odd = niches[rows] == members[evidence.argmax()]
+        evidence = evidence_of_splits(table, whole, novelty)
+        if evidence.max() > math.log(len(table)):
+            is_odd = members == evidence.argmax()
             yield attended, seen[rows[is_odd]]
             waiting.append((care, rows[~is_odd]))
         else:
             yield care, seen[rows]
+
+
+def _outcome_counts(niches: Words, effects: Words, rewards: Floats, counts: Floats) -> Floats:
+    """A row for each niche, and a column for each effect with a higher or a lower reward."""
+    outcomes, firsts = number_rows(effects, rewards > rewards @ counts / counts.sum())
+    n_cells = (niches.max() + 1) * len(firsts)
+    return sums(niches * len(firsts) + outcomes, counts, n_cells).reshape(-1, len(firsts))
 
 
 def _as_arrays(found: list[Pool], attended: Words) -> Pools:
@@ -84,11 +87,11 @@ def _as_arrays(found: list[Pool], attended: Words) -> Pools:
     changes = seen.changes(attended)
     effects, firsts = number_rows(pools, changes, seen.ended)
     outcomes = np.zeros(len(firsts), OUTCOME)
-    outcomes["ended"], outcomes["weight"] = seen.ended[firsts], np.bincount(effects, seen.count)
+    outcomes["ended"], outcomes["weight"] = seen.ended[firsts], sums(effects, seen.count)
     traits["action"], traits["start"] = seen.action[starts], effects[starts]
     traits["stop"] = np.cumsum(np.bincount(pools[firsts]))
     traits["n_niches"] = np.bincount(pools[number_rows(pools, seen.before & attended)[1]])
-    traits["weight"], traits["reward"] = np.bincount(pools, seen.count), seen.mean_rewards(pools)
+    traits["weight"], traits["reward"] = sums(pools, seen.count), seen.mean_rewards(pools)
     deviations = seen.reward - traits["reward"][pools]
-    traits["scatter"] = np.bincount(pools, seen.count * deviations**2)
+    traits["scatter"] = sums(pools, seen.count * deviations**2)
     return Pools(conditions, traits, changes[firsts], outcomes)

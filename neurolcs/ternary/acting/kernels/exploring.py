@@ -1,23 +1,35 @@
 """Directed exploration: excursions to doubtful pairs, and the best action in between.
 
 An excursion heads for `head.target` and takes `head.target_action` there. It goes to the pair that
-promises most surprises for each step that it takes to get there. Excursions get a share of all
-steps that equals their target's doubt: every step earns that much `credit`, and each of theirs
-costs 1. So what is unknown is tried at once, and what rules are sure of only now and then. `lure`
-is the doubt of the best target last seen.
+promises most surprises for each step that it takes to get there. `lure` is the doubt of the best
+target last seen, and `is_untried` says whether that was never tried.
+
+Excursions get a share of the steps in proportion to the lure: every step earns `credit`, and each
+of theirs costs 1. So what is unknown is tried at once, and what the rules are sure of only now and
+then. An excursion `is_free` where the best plan gets nowhere.
+
+The values are `is_outdated` after a new outcome. Renewing them takes `work`, which later steps
+must pay off before they are renewed again.
 """
 
 import math
+from typing import cast
+
+import numpy as np
 
 from neurolcs.jit import inlined, kernel
-from neurolcs.ternary.acting.kernels.graph import count_step, visit
+from neurolcs.ternary.acting.kernels.graph import count_step, has_new_companions, visit
 from neurolcs.ternary.acting.kernels.jit import entry
-from neurolcs.ternary.acting.kernels.values import action_value, back_up
+from neurolcs.ternary.acting.kernels.values import action_value, back_up, solve
 from neurolcs.ternary.acting.layout import END, UNKNOWN, Graph
-from neurolcs.ternary.layout import Record, Words
+from neurolcs.ternary.layout import NO, Record, Words
 
+#: The steps that a surprise is worth. More finds exceptions sooner, and exploits later.
+_SURPRISE_WORTH = 4.0
+_ALL_STATES = cast(int, np.int64(0))  # the first to solve. A plain 0 would compile it again
 _RETRY = 1e-3  # scales the doubt of a pair that has been tried, so that untried ones come first
 _ROUTE_DISCOUNT = 0.99  # trades a short route to a target against a safe one
+_WORK_PER_STEP = 2000  # pairs backed up, on average, in renewing the values
 _ROUTE_SWEEPS = 50
 _ROUTE_TOLERANCE = 1e-3  # of a state's nearness, as a share of it
 
@@ -29,19 +41,19 @@ def _is_untried(pair: Record) -> bool:
 
 @inlined
 def _doubt(graph: Graph, state: int, action: int) -> float:
-    """A pair's doubt. No rule can say what waits in a state that was never visited."""
+    """A pair's doubt. No rule can say what waits in a state unlike any that was visited."""
     pair = graph.pairs[state, action]
-    doubt = pair.doubt
-    if pair.provisional and pair.visits == 0:
+    if pair.provisional:
         target = graph.edges[pair.edge].target
-        if target == UNKNOWN or (target >= 0 and not graph.states[target].visited):
-            return max(doubt, graph.head.k_new)
-    return float(doubt)
+        is_unvisited = target >= 0 and not graph.states[target].visited
+        if target == UNKNOWN or (is_unvisited and has_new_companions(graph, target, NO)):
+            return 1.0
+    return float(pair.doubt)
 
 
 @kernel
-def _find_target(graph: Graph, draw: float) -> int:
-    """Search outwards for the most doubt per step. Return how many states were reached."""
+def _find_target(graph: Graph, draw: float) -> None:
+    """Search outwards for the most doubt per step."""
     head, states, n_actions = graph.head, graph.states, graph.pairs.shape[1]
     head.search += 1
     graph.queue[0] = head.state
@@ -56,6 +68,7 @@ def _find_target(graph: Graph, draw: float) -> int:
             if rate > best:
                 best = rate
                 head.target, head.target_action, head.lure = state, action, doubt
+                head.is_untried = _is_untried(pair)
             index = pair.edge
             while index:
                 edge = graph.edges[index]
@@ -69,13 +82,13 @@ def _find_target(graph: Graph, draw: float) -> int:
         done += 1
         if done == end_of_depth:
             depth, end_of_depth = depth + 1, n_reached
-    return n_reached
+    head.n_reached = n_reached
 
 
 @kernel
-def _find_route(graph: Graph, n_reached: int) -> None:
+def _find_route(graph: Graph) -> None:
     """Head each state that was reached for the target, by value iteration."""
-    head, states = graph.head, graph.states
+    head, states, n_reached = graph.head, graph.states, graph.head.n_reached
     for place in range(n_reached):
         states[graph.queue[place]].nearness = 0.0
     states[head.target].nearness, states[head.target].heading = 1.0, head.target_action
@@ -111,37 +124,61 @@ def _best_action(graph: Graph, draw: float) -> int:
 
 
 @inlined
-def _is_worthwhile(graph: Graph, is_idle: bool) -> bool:
-    """Whether an excursion can be afforded. It costs nothing where nothing better is known."""
+def _can_afford(head: Record) -> bool:
+    return bool(head.credit + _SURPRISE_WORTH * head.lure >= 1)
+
+
+@kernel
+def _is_idle(graph: Graph) -> bool:
+    """Whether the best plan from here gets nowhere. The values are renewed first, if need be."""
     head = graph.head
-    return bool(head.credit + head.k_worth * head.lure >= 1 or (is_idle and head.lure > head.novelty))
+    if head.is_outdated and head.work <= 0:
+        head.is_outdated = 0
+        solve(graph, _ALL_STATES)
+    gain = graph.states[head.state].value - head.idle_value
+    return -head.tolerance <= gain <= max(head.fallback - head.idle_value, 0.0) + head.tolerance
+
+
+@kernel
+def _set_out(graph: Graph, draw: float) -> None:
+    """Begin an excursion if it can be afforded, or if there is nothing better to do."""
+    head = graph.head
+    for action in range(graph.pairs.shape[1]):
+        if _is_untried(graph.pairs[head.state, action]):
+            head.lure, head.is_untried = max(head.lure, _doubt(graph, head.state, action)), 1
+    for has_searched in range(2):
+        is_promising = head.is_untried or head.lure > head.novelty
+        head.is_free = not _can_afford(head) and is_promising and _is_idle(graph)
+        if not (head.is_free or _can_afford(head)):
+            head.target = UNKNOWN
+            return
+        if has_searched:
+            _find_route(graph)
+        else:
+            _find_target(graph, draw)
 
 
 @entry
 def choose(graph: Graph, observation: Words, draw: float) -> int:
-    """The action to take next. A uniform `draw` breaks ties."""
+    """The action to take next, or UNKNOWN in a state to which the rules have yet to be applied.
+
+    A uniform `draw` breaks ties.
+    """
     head = graph.head
     head.state = visit(graph, observation)
-    back_up(graph, head.state)
-    state = graph.states[head.state]
-    gain = state.value - head.idle_value
-    is_idle = -head.tolerance <= gain <= max(head.fallback - head.idle_value, 0.0) + head.tolerance
-    if state.search != head.search or state.nearness == 0:
-        head.target = UNKNOWN
-    if head.target == UNKNOWN:
-        for action in range(graph.pairs.shape[1]):
-            if _is_untried(graph.pairs[head.state, action]):
-                head.lure = max(head.lure, _doubt(graph, head.state, action))
-        if _is_worthwhile(graph, is_idle):
-            n_reached = _find_target(graph, draw)
-            if _is_worthwhile(graph, is_idle):
-                _find_route(graph, n_reached)
-            else:
-                head.target = UNKNOWN
+    if head.state >= head.n_expanded:
+        return UNKNOWN
+    state, head.work = graph.states[head.state], max(head.work - _WORK_PER_STEP, 0)
+    if head.target == UNKNOWN or state.search != head.search or state.nearness == 0:
+        _set_out(graph, draw)
     on_excursion = head.target != UNKNOWN
-    if not (on_excursion and is_idle):
-        head.credit = min(head.credit + min(head.k_worth * head.lure, 1.0) - on_excursion, 1.0)
-    head.action = state.heading if on_excursion else _best_action(graph, draw)
+    if not head.is_free:
+        head.credit = min(head.credit + min(_SURPRISE_WORTH * head.lure, 1.0) - on_excursion, 1.0)
+    if on_excursion:
+        head.action = state.heading
+    else:
+        _is_idle(graph)
+        head.action = _best_action(graph, draw)
     return int(head.action)
 
 
@@ -154,5 +191,9 @@ def observe(graph: Graph, observation: Words, reward: float, ended: bool, is_ove
         target = visit(graph, observation)
     if is_over or _is_untried(pair) or head.state == head.target:
         head.target = UNKNOWN
+    if is_over:
+        head.is_untried = 1  # a new episode may bring others within reach
+    n_edges = head.n_edges
     count_step(graph, pair, target, reward)
+    head.is_outdated |= head.n_edges > n_edges
     back_up(graph, head.state)

@@ -7,9 +7,9 @@ from neurolcs.ternary.acting.kernels.hashing import find_slot
 from neurolcs.ternary.acting.kernels.jit import entry
 from neurolcs.ternary.acting.layout import END, UNKNOWN, Graph, Guessers, Pools
 from neurolcs.ternary.kernels.genes import anticipated
-from neurolcs.ternary.kernels.jit import count_bits
+from neurolcs.ternary.kernels.jit import count_bits, lowest_bit
 from neurolcs.ternary.kernels.matching import collect, find_matches
-from neurolcs.ternary.layout import ANTICIPATION, BITS, CARE, Floats, Record, Rules, Words
+from neurolcs.ternary.layout import ANTICIPATION, BITS, CARE, YES, Floats, Record, Rules, Words
 
 #: A guess with more doubt than this adds no state. Higher fills the graph with states that don't
 #: exist, and lower leaves out routes that do.
@@ -37,10 +37,27 @@ def state_of(graph: Graph, observation: Words, limit: int) -> int:
     return int(graph.slots[slot] - 1)
 
 
-@inlined
+@kernel
+def has_new_companions(graph: Graph, state: int, learn: int) -> bool:
+    """Whether two of a state's fields have values that no visited state has had together."""
+    key, is_new = graph.keys[state], len(graph.companions) == 0
+    for word in range(len(key) * (not is_new)):
+        left = key[word]
+        while left:
+            met = graph.companions[(word << 6) + lowest_bit(left)]
+            for other in range(len(key)):
+                is_new |= key[other] & ~met[other] != 0
+                met[other] |= key[other] * learn
+            left &= left - 1
+    return is_new
+
+
+@kernel
 def visit(graph: Graph, observation: Words) -> int:
     state = state_of(graph, observation, len(graph.states))
-    graph.states[state].visited = 1
+    if not graph.states[state].visited:
+        graph.states[state].visited = 1
+        has_new_companions(graph, state, YES)
     return state
 
 

@@ -1,10 +1,13 @@
-"""A hash table of rows of words."""
+"""A hash table of rows of words, and grouping rows by it."""
+
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from neurolcs.jit import inlined
 from neurolcs.ternary.acting.kernels.jit import entry
-from neurolcs.ternary.layout import Words
+from neurolcs.ternary.layout import Floats, Words
 
 _MULTIPLIER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed number
 
@@ -47,7 +50,7 @@ def empty_slots(n_keys: int) -> Words:
     return np.zeros(2 << n_keys.bit_length(), np.int64)
 
 
-def number_rows(*columns: Words) -> tuple[Words, Words]:
+def number_rows(*columns: NDArray[Any]) -> tuple[Words, Words]:
     """Number the distinct rows of `columns`, each (n,) or (n, k), in their order of appearance.
 
     Returns each row's number (n,), and each number's first row.
@@ -57,3 +60,8 @@ def number_rows(*columns: Words) -> tuple[Words, Words]:
     numbers, firsts = np.empty((2, len(rows)), np.int64)
     count = _number(rows, empty_slots(len(rows)), numbers, firsts)
     return numbers, firsts[:count]
+
+
+def sums(groups: Words, values: NDArray[Any], n_groups: int = 0) -> Floats:
+    """The sum of the `values` (n,) of each of the `groups` (n,), which are numbered from 0."""
+    return cast(Floats, np.bincount(groups, values, n_groups))

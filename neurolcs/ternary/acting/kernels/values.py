@@ -60,23 +60,32 @@ def back_up(graph: Graph, state: int) -> float:
 
 
 @kernel
-def _solve(graph: Graph, first: int) -> None:
-    """Sweep the states from `first` on, forwards and backwards in turn, until they settle."""
+def solve(graph: Graph, first: int) -> None:
+    """Sweep the states from `first` on, forwards and backwards in turn, until they settle.
+
+    They start from idling's value, because good news crosses the graph in a sweep or two, while a
+    value that is too high only shrinks by the discount.
+    """
     head = graph.head
+    for state in range(first, head.n_states):
+        graph.states[state].value = head.idle_value
     for sweep in range(int(_HORIZONS / (1 - head.discount))):
         moved = 0.0
         for index in range(head.n_states - first):
             state = first + index if sweep & 1 else head.n_states - 1 - index
             moved = max(moved, back_up(graph, state))
+        head.work += (head.n_states - first) * graph.pairs.shape[1]
         if moved <= head.tolerance:
             break
 
 
 @entry
-def expand(graph: Graph, guessers: Guessers, first: int) -> None:
-    """Apply the rules to the states from `first` on, and find their values."""
+def expand(graph: Graph, guessers: Guessers) -> None:
+    """Apply the rules to the states that are new since the last call, and find their values."""
+    first = graph.head.n_expanded
     expand_from(graph, guessers, first)
-    _solve(graph, first)
+    graph.head.n_expanded = graph.head.n_states
+    solve(graph, first)
 
 
 @entry
