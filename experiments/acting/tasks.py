@@ -264,7 +264,8 @@ UNTOUCHED = _by_name(
     _maze("random10", partial(random_maze, 7, 10)),
     _maze("random9+static", partial(random_maze, 7, 9), "static"),
     _maze("random10+noise", partial(random_maze, 7, 10), "noise"),
-    _toy("lake8", "FrozenLake8x8-v1"),
+    # In the usual 200 steps, the best policy found that can't see the clock has a share of 0.978.
+    _toy("lake8", "FrozenLake8x8-v1", max_episode_steps=400),
     Task("rainy-taxi-fields", partial(_taxi_fields, is_rainy=True), _toy_model),
     _toy("slippery-cliff", "CliffWalking-v1", is_slippery=True, max_episode_steps=200),
 )
@@ -304,6 +305,7 @@ def main():
         best = max((_planned(task, g) for g in (0.95, 0.99, 0.995, 0.999)), key=task.share)
         line = f"{task.name:18} random {task.random:9.3f}  optimum {task.optimum:8.3f}"
         line += f"  planned share {task.share(best):.4f}  exact, played:"
+        assert task.share(best) >= TARGET, line
         slips = rng.integers(task.n_actions, size=len(best))
         for actions in best, np.where(rng.random(len(best)) < 0.1, slips, best):
             played = np.array(list(_played_returns(task, actions, 30_000)))

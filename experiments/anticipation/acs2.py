@@ -22,6 +22,7 @@ try:
     from lcs import Perception
     from lcs.agents.acs2 import ACS2 as Agent
     from lcs.agents.acs2 import ClassifiersList, Configuration
+    from lcs.strategies.action_selection import choose_action
 except ImportError:
     sys.exit(__doc__)
 
@@ -43,17 +44,17 @@ def _seed(seed):
 class ACS2:
     """The calls that `lcs.agents.acs2.ACS2` makes in an exploring trial, on logged transitions.
 
-    Reward updates are left out, which saves it time and doesn't change its model.
+    `partial_fit` leaves out reward updates, which saves it time and doesn't change its model.
     """
 
-    def __init__(self, n_bits, n_actions, width, seed, ga=False):
+    def __init__(self, n_bits, n_actions, width, seed, ga=False, **settings):
         _seed(seed)
-        self.config = Configuration(n_bits // width, n_actions, do_ga=ga)
+        self.config = Configuration(n_bits // width, n_actions, do_ga=ga, **settings)
         self.population, self.width, self.time = ClassifiersList(), width, 0
         self._perception = cache(Perception)
 
     def partial_fit(self, observations, actions, next_observations):
-        config, population = self.config, self.population
+        population = self.population
         rows = self._perceive(observations), actions.tolist(), self._perceive(next_observations)
         previous = match_set = None
         for before, action, after in zip(*rows, strict=True):
@@ -61,17 +62,27 @@ class ACS2:
                 match_set = population.form_match_set(before)
             action_set = match_set.form_action_set(action)
             previous, match_set = after, population.form_match_set(after)
-            self.time += 1
-            sets = population, match_set, action_set
-            ClassifiersList.apply_alp(
-                *sets, before, action, after, self.time, config.theta_exp, config
-            )
-            if config.do_ga:
-                rates = config.theta_ga, config.mu, config.chi, config.theta_as
-                ClassifiersList.apply_ga(
-                    self.time, *sets, after, *rates, config.do_subsumption, config.theta_exp
-                )
+            self.update(match_set, action_set, before, action, after)
         return self
+
+    def choose(self, match_set):
+        """Its own epsilon-greedy choice, with its biases towards actions that it knows least."""
+        return choose_action(match_set, self.config.number_of_possible_actions, self.config.epsilon)
+
+    def update(self, match_set, action_set, before, action, after, reward=None):
+        """Learn from one step. `match_set` is that of `after`, and empty if the episode ended."""
+        config, sets = self.config, (self.population, match_set, action_set)
+        self.time += 1
+        ClassifiersList.apply_alp(*sets, before, action, after, self.time, config.theta_exp, config)
+        if reward is not None:
+            ClassifiersList.apply_reinforcement_learning(
+                action_set, reward, match_set.get_maximum_fitness(), config.beta, config.gamma
+            )
+        if config.do_ga:
+            rates = config.theta_ga, config.mu, config.chi, config.theta_as
+            ClassifiersList.apply_ga(
+                self.time, *sets, after, *rates, config.do_subsumption, config.theta_exp
+            )
 
     def score(self, observations, actions, next_observations):
         """The share of transitions that the highest-quality rule in [A] gets right."""
