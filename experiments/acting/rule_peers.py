@@ -11,6 +11,7 @@ from experiments.acting.protocol import play, remembering
 
 NEIGHBOUR_BITS = 16  #: a maze's eight neighbours, before any extra bits
 #: With extra bits, checking XCS costs more than training it, and it is far from passing by here.
+#: Its best share there is that of the later checks only.
 FIRST_SLOW_CHECK = 10_000
 NEVER = 10**9  #: steps
 

@@ -1,7 +1,7 @@
 """Each peer's settings for each task. A peer isn't run on a task for which it has no row.
 
 They come from `python -m experiments.acting.benchmark --tune`, whose search is limited by time
-and so varies. xcsf's for blackjack and the extra bits did better than that search's choices.
+and so varies. xcsf's beta for blackjack is from a separate trial, which got further.
 """
 
 
@@ -78,8 +78,8 @@ SETTINGS = {
             "lake": (0.05, 0.5, 0.99, 0, 0, 0, 5000, 0.005, "binary", 1),
             "blackjack": (0.005, 1, 0.99, 0, 0, 0, 5000, 0.005, "binary", 1),
             "maze5": (1, 1, 0.8, 0, 0, 0, 5000, 0.005, "binary", 0.001),
-            "maze5+static": (0.3, 1, 0.8, 0, 0.4, 100, 3000, 0.005, "binary", 0.001),
-            "maze5+noise": (0.3, 1, 0.8, 0, 0.4, 100, 3000, 0.005, "binary", 0.001),
+            "maze5+static": (0.2, 1, 0.8, 0, 0.3, 25, 5000, 0.005, "binary", 0.001),
+            "maze5+noise": (0.2, 1, 0.8, 0, 0.3, 200, 5000, 0.005, "binary", 0.001),
             "maze6": (1, 1, 0.8, 0, 0, 0, 5000, 0.005, "binary", 0.001),
             "woods14": (1, 1, 0.8, 0, 0, 0, 5000, 0.005, "binary", 0.001),
             "random9": (1, 1, 0.8, 0, 0, 0, 5000, 0.005, "binary", 0.001),

@@ -115,20 +115,20 @@ def _acs2(task):
 def _xcs(task):
     exact = _is_deterministic(task)
     grid = {
-        "beta": [1, 0.5, 0.3] if exact else [0.05, 0.1, 0.02, 0.01, 0.005],
+        "beta": [1, 0.5, 0.2] if exact else [0.05, 0.1, 0.02, 0.01, 0.005],
         "p_explore": [0.1, 0, 0.5, 1] if exact else [0.5, 0.1, 1],
         "gamma": [0.8, 0.5, 0.9, 0.95] if task.model.discount < 1 else [0.99, 0.9, 0.95],
         "offset": [0, -1.1, -0.6, 0.5],
-        "wild": [0, 0.15, 0.4],
-        "theta_ea": [0, 25, 100],
-        "pop_size": [5000, 3000, 1000],
+        "wild": [0, 0.1, 0.3],
+        "theta_ea": [0, 25, 200],
+        "pop_size": [5000, 1000],
         "e0": [0.005, 0.5],
         "code": ["binary"] if task.model.discount < 1 else list(rule_peers.CODES),
         "scale": _multiples(1 / _prize(task), 1),
     }
-    evolving = {"beta": 0.3 if exact else 0.02, "p_explore": 1, "wild": 0.4, "pop_size": 3000}
+    evolving = {"beta": 0.2 if exact else 0.02, "p_explore": 1, "wild": 0.3}
     guesses = [{"p_explore": 1, "beta": 1 if exact else 0.005}]
-    guesses += [evolving | {"theta_ea": theta} for theta in (100, 25)]
+    guesses += [evolving | {"theta_ea": theta} for theta in (25, 200)]
     sizes = (2, 25) if len(task.observations) > 100 else (6, 6)
     return Search(rule_peers.train_xcs, grid, guesses, *sizes)
 
