@@ -9,7 +9,7 @@ import numpy as np
 
 from experiments.acting.tasks import TARGET, Task
 
-CPU_CAP = 8.0  #: seconds of learning, after which a run stops at its next failing check
+CPU_CAP = 20.0  #: seconds of learning, after which a run stops at its next failing check
 STEP_CAP = 2_000_000
 GROWTH = 1.15  #: from one check's step to the next's: resolution against the cost of checking
 IN_A_ROW = 3  #: passing checks, so that one lucky policy doesn't count

@@ -236,7 +236,7 @@ def _toy(name, env_id, **options):
     return Task(name, partial(gymnasium.make, env_id, **options), _toy_model)
 
 
-def _maze(name, make, extra=None):
+def maze_task(name, make, extra=None):
     layout = cache(lambda: make().layout)
     return Task(name, lambda: Maze(layout()), _maze_model, extra)
 
@@ -252,18 +252,18 @@ MAIN = _by_name(
     _toy("cliff", "CliffWalking-v1", max_episode_steps=200),
     _toy("lake", "FrozenLake-v1"),
     Task("blackjack", partial(gymnasium.make, "Blackjack-v1"), _blackjack_model),
-    _maze("maze5", partial(Maze.named, "maze5")),
-    _maze("maze5+static", partial(Maze.named, "maze5"), "static"),
-    _maze("maze5+noise", partial(Maze.named, "maze5"), "noise"),
+    maze_task("maze5", partial(Maze.named, "maze5")),
+    maze_task("maze5+static", partial(Maze.named, "maze5"), "static"),
+    maze_task("maze5+noise", partial(Maze.named, "maze5"), "noise"),
 )
 #: Held out: nothing in MCSL or YCSL may be chosen by its results on these.
 UNTOUCHED = _by_name(
-    _maze("maze6", partial(Maze.named, "maze6")),
-    _maze("woods14", partial(Maze.named, "woods14")),
-    _maze("random9", partial(random_maze, 7, 9)),
-    _maze("random10", partial(random_maze, 7, 10)),
-    _maze("random9+static", partial(random_maze, 7, 9), "static"),
-    _maze("random10+noise", partial(random_maze, 7, 10), "noise"),
+    maze_task("maze6", partial(Maze.named, "maze6")),
+    maze_task("woods14", partial(Maze.named, "woods14")),
+    maze_task("random9", partial(random_maze, 7, 9)),
+    maze_task("random10", partial(random_maze, 7, 10)),
+    maze_task("random9+static", partial(random_maze, 7, 9), "static"),
+    maze_task("random10+noise", partial(random_maze, 7, 10), "noise"),
     # In the usual 200 steps, the best policy found that can't see the clock has a share of 0.978.
     _toy("lake8", "FrozenLake8x8-v1", max_episode_steps=400),
     Task("rainy-taxi-fields", partial(_taxi_fields, is_rainy=True), _toy_model),

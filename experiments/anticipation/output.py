@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from neurolcs import MCSL, Maze
 
 
-def options(description):
+def options(description, out="runs/anticipation"):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--out", type=Path, default=Path("runs/anticipation"))
+    parser.add_argument("--out", type=Path, default=Path(out))
     parser.add_argument("--seeds", type=int, default=10)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
