@@ -70,6 +70,11 @@ def read_frame(
     return _reader(frame).read(columns, kinds)
 
 
+def judge_column(cells: pd.Series, kinds: Kinds = None) -> Column:
+    """What `read_frame` would make of one named column, even if that is to set it aside."""
+    return _reader(cells.to_frame()).judge_first(kinds)
+
+
 def read_frames(
     batches: Iterable[Any], *, columns: Sequence[Column] | None = None, kinds: Kinds = None
 ) -> Table:
@@ -183,6 +188,10 @@ class _Reader:
         columns = [aside[j] if j in aside else next(in_order) for j in range(len(self._names))]
         nothing = pd.DataFrame(index=pd.RangeIndex(len(matrix)))
         return Table(matrix, feature_names, nothing, None, None, columns, [], *counts)
+
+    def judge_first(self, kinds: Kinds) -> Column:
+        with self._naming_cells():
+            return next(self._judge(kinds))[1]
 
     def positions(self, features: Sequence[Column]) -> list[int]:
         """Where each of a model's features is."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,15 +17,17 @@ from neurolcs.data.formats.grids import Body, as_grid
 from neurolcs.data.numerals import (
     Cells,
     blank_out,
+    is_measure,
     is_number,
     is_text,
     joined,
+    parse,
     parse_plain,
     starts_plainly,
     trimmed,
     with_leading_zeros,
 )
-from neurolcs.data.selection import ColumnRoles, Request, is_numeric, naming_cells
+from neurolcs.data.selection import ColumnRoles, Judgement, Request, is_numeric, naming_cells
 from neurolcs.data.table import Table
 
 _CELLS_AT_ONCE = 2**17  # short columns of numbers are parsed together, within the cache
@@ -33,18 +36,16 @@ _CELLS_AT_ONCE = 2**17  # short columns of numbers are parsed together, within t
 def select_from_grid(body: Body, request: Request) -> Table:
     """Judge a table's columns, or look a model's up among them, and read the features."""
     options = request.options
-    titles = names.generated(len(body.columns)) if body.titles is None else body.titles
-    filled_in = [title or f"Unnamed: {j}" for j, title in enumerate(titles)]
-    columns = names.unique(filled_in)
-    notes = list(body.notes)
-    if renamed := [new for new, old in zip(columns, filled_in, strict=True) if new != old]:
+    titles = _titles(body)
+    columns, notes = _column_names(titles), list(body.notes)
+    if renamed := [new for new, old in zip(columns, titles, strict=True) if old and new != old]:
         notes.append(f"numbered the repeated names: {names.listed(renamed)}")
     roles = ColumnRoles(columns, request, len(columns))
     if body.titles is not None and (roles.by_name or not request.is_nameless):
         roles.require_names()
     if request.features and not roles.absent:
         roles.set_features(roles.by_name)
-    decimal = options.decimal or _find_decimal(body, roles)
+    decimal = _decimal(body, roles)
     if decimal == ",":
         notes.append("read decimal commas")
     spelling = request.spelling(decimal)
@@ -73,6 +74,48 @@ def select_from_grid(body: Body, request: Request) -> Table:
         notes.append("read blank rows as missing (--blank-rows skip leaves them out)")
     cells, rows = body.columns.__getitem__, body.rows
     return roles.table(values, cells, copied, lambda i: rows[i] + 1, decimal, notes=notes)
+
+
+def judge_grid(body: Body, request: Request) -> Judgement:
+    """Judge a streamed table as `select_from_grid` would, but keep none of its values."""
+    titles = _titles(body)
+    roles = ColumnRoles(_column_names(titles), request, len(titles))
+    spelling = request.spelling(decimal := _decimal(body, roles))
+    columns = {j: Column(roles.columns[j], "number") for j in _sure_measures(body, titles, roles)}
+    with naming_cells(body.rows, body.titles is not None):
+        for j in roles.free:
+            columns[j] = columns.get(j) or _judge(body, j, titles[j], roles, spelling).column
+    return roles.judgement(columns, body.columns.__getitem__, decimal)
+
+
+def _titles(body: Body) -> list[str]:
+    return names.generated(len(body.columns)) if body.titles is None else body.titles
+
+
+def _column_names(titles: list[str]) -> list[str]:
+    return names.unique([title or f"Unnamed: {j}" for j, title in enumerate(titles)])
+
+
+def _left_to_judge(body: Body, titles: list[str], roles: ColumnRoles) -> list[int]:
+    """The columns that are judged by the usual rules, since nothing else says what they are."""
+    if roles.request.options.numbers_only:
+        return []
+    return [j for j in roles.free if j not in roles.wishes and titles[j] not in body.index]
+
+
+def _sure_measures(body: Body, titles: list[str], roles: ColumnRoles) -> Iterator[int]:
+    """A stream's columns whose first rows show them to be numbers, so that no more are needed."""
+    chosen = [j for j in _left_to_judge(body, titles, roles) if is_measure(body.kinds[j].type)]
+    missing = roles.request.options.missing or ()
+    for row, left, piece in body.stream.pieces(chosen) if body.stream and chosen else ():
+        if row == 0:
+            some = chosen[left : left + len(piece)]
+            head = np.array([parse(cells[: judging.PEEK], None, missing).values for cells in piece])
+            yield from compress(
+                some, judging.are_plainly_measures([titles[j] for j in some], head.T)
+            )
+            if some[-1] == chosen[-1]:
+                return
 
 
 def _read_features(body: Body, titles: list[str], roles: ColumnRoles, spelling: Spelling) -> Any:
@@ -125,10 +168,8 @@ def _plain_numbers(
     """The columns of text that are sure to be plain numbers, read many at a time."""
     if roles.features:
         wanted = [j for j, column in roles.features.items() if column.is_plain_number]
-    elif roles.request.options.numbers_only:
-        return
     else:
-        wanted = [j for j in roles.free if j not in roles.wishes and titles[j] not in body.index]
+        wanted = _left_to_judge(body, titles, roles)
     wanted = [j for j in wanted if is_text(body.columns[j]) and starts_plainly(body.columns[j])]
     decimal = spelling.decimal if _is_mark_remembered(spelling, body) else None
     step = max(1, _CELLS_AT_ONCE // len(body.rows))
@@ -151,6 +192,8 @@ def _plain_numbers(
 
 
 def _judge(body: Body, j: int, title: str, roles: ColumnRoles, spelling: Spelling) -> Typed:
+    if judgement := roles.request.judgement:  # only a stream has one, and is read afterwards
+        return Typed(judgement.columns[j], np.empty(0))
     name, wish = roles.columns[j], roles.wishes.get(j)
     if wish is None and title in body.index:
         return judging.unused(name, judging.ROW_IDS)
@@ -176,6 +219,12 @@ def _needs_remembering(source: Source, body: Body) -> bool:
 
 def _is_margin(cells: Cells) -> bool:
     return is_text(cells) and not pc.max(trimmed(cells)).as_py()
+
+
+def _decimal(body: Body, roles: ColumnRoles) -> str | None:
+    if judgement := roles.request.judgement:
+        return judgement.decimal
+    return roles.request.options.decimal or _find_decimal(body, roles)
 
 
 def _find_decimal(body: Body, roles: ColumnRoles) -> str | None:

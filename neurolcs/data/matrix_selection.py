@@ -1,6 +1,6 @@
 """The features of a file that holds a matrix of numbers, such as .npy or libsvm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from neurolcs.data.numerals import (
     Cells,
     blank_out,
 )
-from neurolcs.data.selection import ColumnRoles, Request, naming_cells
+from neurolcs.data.selection import ColumnRoles, Judgement, Request, naming_cells
 from neurolcs.data.table import Table
 
 
@@ -43,13 +43,9 @@ def select_from_matrix(matrix: FileMatrix, request: Request) -> Table:
                 roles.require_names()
             roles.set_features(_in_matrix(roles, bool(matrix.titles)))
         else:
-            roles.features = {j: Column(roles.columns[j], "number") for j in roles.free}
-            for j in roles.features.keys() & roles.wishes.keys():
-                source = Source(roles.columns[j], cells(j), spelling)
-                column = judging.judge(source, source.name, roles.wishes[j]).column
-                roles.features[j] = column
-                if column.kind == "unused":
-                    roles.reasons[j] = roles.features.pop(j).reason
+            judged = request.judgement.columns if request.judgement else _judge(roles, cells)
+            roles.features = {j: c for j, c in judged.items() if c.kind != "unused"}
+            roles.reasons |= {j: c.reason for j, c in judged.items() if c.kind == "unused"}
         if not roles.features:
             raise ValueError("--label and --ignore leave it no features")
         typed = {
@@ -71,6 +67,27 @@ def select_from_matrix(matrix: FileMatrix, request: Request) -> Table:
         image_shape=matrix.image_shape if chosen == list(range(width)) else None,
         notes=matrix.notes,
     )
+
+
+def judge_matrix(
+    shape: tuple[int, int], column: Callable[[int], NDArray[Any]], request: Request
+) -> Judgement:
+    """Judge a matrix as `select_from_matrix` would. Only the columns that options name are read."""
+    roles = ColumnRoles(names.generated(shape[1]), request, shape[1])
+
+    def cells(j: int) -> Cells:
+        return _to_arrow(column(j))
+
+    with naming_cells(range(shape[0]), has_header=True):
+        return roles.judgement(_judge(roles, cells), cells)
+
+
+def _judge(roles: ColumnRoles, cells: Callable[[int], Cells]) -> dict[int, Column]:
+    columns = {j: Column(roles.columns[j], "number") for j in roles.free}
+    for j in columns.keys() & roles.wishes.keys():
+        source = Source(roles.columns[j], cells(j), roles.request.spelling(None))
+        columns[j] = judging.judge(source, source.name, roles.wishes[j]).column
+    return columns
 
 
 def _in_matrix(roles: ColumnRoles, is_named: bool) -> list[int]:

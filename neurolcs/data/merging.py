@@ -1,6 +1,5 @@
 """Making one table's columns, and one table, from parts that were read apart."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,15 +13,26 @@ from neurolcs.data.columns import Column
 from neurolcs.data.judging import EMPTY
 from neurolcs.data.table import Table
 
-_LEVELLED = ("flag", "category")
 
+def merged_column(versions: Sequence[Column]) -> Column | None:
+    """The column that all the parts make, or None if only their cells together can tell.
 
-def merged_columns(parts: Sequence[Sequence[Column]], counts: Sequence[int]) -> list[Column]:
-    """Columns that can read all of the `parts`, which have the same names and `counts` rows.
-
-    A column is of the kind that most rows were taken for, with every part's levels.
+    They may differ in their levels, in the resolution of their dates, and in being empty.
     """
-    return [_merged(versions, counts) for versions in zip(*parts, strict=True)]
+    filled = [version for version in versions if version.reason != EMPTY] or versions
+    first = filled[0]
+    if all(version == first for version in filled):
+        return first
+    if len({replace(v, levels=(), resolution="", reason="") for v in filled}) > 1:
+        return None
+    if first.kind == "date":
+        finest = max((version.resolution for version in filled), key=dates.RESOLUTIONS.index)
+        return replace(first, resolution=finest)
+    if first.kind == "category":
+        found = [level for version in filled for level in version.levels]
+        joined = levels.find_levels(found, [1] * len(found), in_order=first.ordered)
+        return replace(first, levels=tuple(joined))
+    return first if first.kind == "unused" else None
 
 
 def joined_tables(parts: Sequence[Table], values: Any) -> Table:
@@ -37,31 +47,6 @@ def joined_tables(parts: Sequence[Table], values: Any) -> Table:
         n_missing=sum(part.n_missing for part in parts),
         n_empty_rows=sum(part.n_empty_rows for part in parts),
     )
-
-
-def _merged(versions: Sequence[Column], counts: Sequence[int]) -> Column:
-    if all(version == versions[0] for version in versions):
-        return versions[0]
-    votes: Counter[str] = Counter()
-    for version, count in zip(versions, counts, strict=True):
-        votes[_family(version)] += 0 if version.reason == EMPTY else count
-    family = votes.most_common(1)[0][0]
-    alike = [v for v in versions if _family(v) == family and v.reason != EMPTY]
-    if family == "date":
-        finest = max((version.resolution for version in alike), key=list(dates.RESOLUTIONS).index)
-        return replace(alike[0], resolution=finest)
-    if family != "category" or len({(version.kind, version.levels) for version in alike}) == 1:
-        return alike[0]
-    found = [level for version in alike for level in version.levels]
-    joined = levels.find_levels(found, [1] * len(found), in_order=alike[0].ordered)
-    if any(version.kind == "flag" for version in alike) and (pair := levels.flag_levels(joined)):
-        return replace(alike[0], kind="flag", levels=pair)
-    return replace(alike[0], kind="category", levels=tuple(joined))
-
-
-def _family(column: Column) -> str:
-    """A part that shows only "yes" and "no" may belong to a category that has "maybe" too."""
-    return "category" if column.kind in _LEVELLED else column.kind
 
 
 def _joined_labels(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:

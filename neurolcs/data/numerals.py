@@ -93,8 +93,13 @@ def is_text(cells: Cells) -> bool:
 
 def is_number(cells: Cells) -> bool:
     """Whether a column's type is one of numbers, of flags, or of nothing but nulls."""
-    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    return pa.types.is_null(cells.type) or any(test(cells.type) for test in tests)
+    return is_measure(cells.type) or cells.type in (pa.bool_(), pa.null())
+
+
+def is_measure(kind: pa.DataType) -> bool:
+    """Whether a type is one of integers, floats or decimals."""
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    return any(test(kind) for test in tests)
 
 
 def blank_out(values: NDArray[np.float64], missing: Sequence[str]) -> NDArray[np.float64]:

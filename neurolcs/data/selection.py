@@ -36,6 +36,15 @@ LABEL, _NOT_IN_MODEL = "the label", "not in the model"
 
 
 @dataclass(frozen=True)
+class Judgement:
+    """What all of a table's rows settled, so that a part of them is read as the whole would be."""
+
+    columns: dict[int, Column]  #: by position, those that no option sets aside
+    decimal: str | None
+    label_type: np.dtype[Any] | None
+
+
+@dataclass(frozen=True)
 class Request:
     """What the caller of `read_table` asked for. `model` has a fitted model's columns."""
 
@@ -43,6 +52,7 @@ class Request:
     ignore: Sequence[str]
     model: Sequence[Column] | None
     options: ReadOptions
+    judgement: Judgement | None = None  #: if the rows to read are part of a table
 
     @cached_property
     def features(self) -> list[Column]:
@@ -116,6 +126,19 @@ class ColumnRoles:
         plain = {j for j, column in self.features.items() if is_numeric(column)}
         return sorted(set(range(len(self.columns))) - plain - set(margins))
 
+    def labels(self, cells: Callable[[int], Cells], decimal: str | None) -> NDArray[Any] | None:
+        """The label's column, if there is one."""
+        labelled = [j for j, reason in self.reasons.items() if reason == LABEL]
+        dtype = self.request.judgement.label_type if self.request.judgement else None
+        return _to_labels(cells(labelled[0]), decimal, dtype) if labelled else None
+
+    def judgement(
+        self, columns: dict[int, Column], cells: Callable[[int], Cells], decimal: str | None = None
+    ) -> Judgement:
+        """That of a table whose free columns were judged to be `columns`."""
+        labels = self.labels(cells, decimal)
+        return Judgement(columns, decimal, None if labels is None else labels.dtype)
+
     def table(
         self,
         values: Any,
@@ -134,13 +157,12 @@ class ColumnRoles:
             for j in sorted({*self.features, *copied})
         ]
         feature_names = [column.name for column in self.features.values()]
-        labelled = [j for j, reason in self.reasons.items() if reason == LABEL]
         n_missing, n_empty_rows = count_missing(values, feature_names, row_name)
         return Table(
             values,
             feature_names,
             _as_typed([self.columns[j] for j in copied], map(cells, copied), values.shape[0]),
-            _to_labels(cells(labelled[0]), decimal) if labelled else None,
+            self.labels(cells, decimal),
             columns=columns,
             n_missing=n_missing,
             n_empty_rows=n_empty_rows,
@@ -158,17 +180,19 @@ def _undeclared(cells: Cells) -> Cells:
     return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
 
-def _to_labels(cells: Cells, decimal: str | None) -> NDArray[Any]:
-    """A column as integers, floats or strings: the first that loses nothing."""
+def _to_labels(cells: Cells, decimal: str | None, dtype: np.dtype[Any] | None) -> NDArray[Any]:
+    """A column in `dtype`, or as integers, floats or strings: the first that loses nothing."""
     cells = _undeclared(cells)
     if not is_text(cells) and not is_number(cells):
         cells = pa.array(["" if cell is None else str(cell) for cell in cells.to_pylist()])
     values, words = parse(cells, decimal)
     too_long = (np.abs(values) >= 2**53).any()
-    if words.any() or too_long or has_leading_zeros(cells):
+    if dtype == np.dtype(object) or words.any() or too_long or has_leading_zeros(cells):
         codes, classes = pd.factorize(np.asarray(trimmed(cells.cast(pa.large_string()))))
         composed = [unicodedata.normalize("NFC", name) for name in classes]
         return np.asarray(np.array(composed, dtype=object)[codes])
+    if dtype is not None:
+        return values.astype(dtype)
     return values.astype(np.int64) if (values == np.floor(values)).all() else values
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from neurolcs.data import amounts, dates, levels, limits
 from neurolcs.data.cells import Source
 from neurolcs.data.columns import Column
-from neurolcs.data.numerals import Cells, Mask, is_number, matches
+from neurolcs.data.numerals import Cells, Mask, is_measure, matches
 
 # The values that had to become text to share a column with other text, by that text.
 OwnValues: TypeAlias = dict[str, levels.Level]
@@ -67,30 +67,41 @@ def _from_objects(values: NDArray[np.object_], keep_times: bool) -> tuple[Cells,
     return pa.array([None if v is None else str(v) for v in plain], pa.large_string()), own
 
 
-def joined(parts: Sequence[Cells]) -> Cells:
-    """One column from the batches' pieces of it, as text unless they have a type in common."""
-    filled = [part for part in parts if part.null_count < len(part)] or parts[:1]
-    types = {part.type for part in filled}
-    if any(map(pa.types.is_nested, types)):
-        return pa.nulls(sum(map(len, parts)), pa.list_(pa.string()))  # which is never a feature
-    if len(types) == 1:
-        common = types.pop()
-    elif all(pa.types.is_dictionary(kind) for kind in types):
-        common = pa.dictionary(
-            pa.int32(), joined([p[:1].cast(p.type.value_type) for p in filled]).type
-        )
-    elif all(pa.types.is_timestamp(kind) for kind in types):
-        common = pa.timestamp("us", filled[0].type.tz)
-    elif all(is_number(part) and part.type != pa.bool_() for part in filled):
-        common = pa.int64() if all(map(pa.types.is_integer, types)) else pa.float64()
-    else:
-        common = pa.large_string()
+def joined(parts: Sequence[Cells], kind: pa.DataType | None = None) -> Cells:
+    """One column from pieces of it, in the type `kind`, which by default is their `common_type`."""
+    if kind is None:
+        kind = common_type([part.type for part in filled_parts(parts)])
     chunks: list[pa.Array] = []
     for part in parts:
-        is_empty = part.null_count == len(part) and part.type != common
-        part = pa.nulls(len(part), common) if is_empty else part.cast(common, safe=False)
+        # Nested values are never a feature, so they needn't be kept.
+        if part.type != kind and (part.null_count == len(part) or pa.types.is_nested(kind)):
+            part = pa.nulls(len(part), kind)
+        part = part if part.type == kind else part.cast(kind, safe=False)
         chunks += getattr(part, "chunks", [part])
-    return pa.chunked_array(chunks, common)
+    return pa.chunked_array(chunks, kind)
+
+
+def filled_parts(parts: Sequence[Cells]) -> Sequence[Cells]:
+    """The pieces that have a say in their column's type: those with values, or else the first."""
+    return [part for part in parts if part.null_count < len(part)] or parts[:1]
+
+
+def common_type(types: Sequence[pa.DataType]) -> pa.DataType:
+    """The type that holds the values of all these `types`, which is text if no other does."""
+    if any(map(pa.types.is_nested, types)):
+        return pa.list_(pa.string())
+    if len(set(types)) == 1:
+        return types[0]
+    if all(map(pa.types.is_dictionary, types)):
+        values = common_type([kind.value_type for kind in types])
+        return pa.dictionary(pa.int32(), values, all(kind.ordered for kind in types))
+    if all(map(pa.types.is_timestamp, types)):
+        return pa.timestamp("us", types[0].tz)
+    if all(map(pa.types.is_duration, types)):
+        return pa.duration("us")
+    if all(map(is_measure, types)):
+        return pa.int64() if all(map(pa.types.is_integer, types)) else pa.float64()
+    return pa.large_string()
 
 
 def restored(values: NDArray[Any], column: Column) -> Any:

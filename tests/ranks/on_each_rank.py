@@ -131,6 +131,14 @@ def frames():
     return {"digest": digest(model), "columns": columns, "layout": model.layout_}
 
 
+def disputed_columns():
+    """Rank 1 has five rows, which alone look like ids, or like numbers on the same scale."""
+    frame = pd.DataFrame({"p": X[:, 20], "shop": ["a", "b", "c"] * 465 + list("vwxyz")})
+    model = make(max_steps=256).fit(own(frame, 1395))
+    frame["tip"] = [0.12] * 1395 + ["12%"] * 5
+    return model.columns_[1].levels, complaint(lambda: model.fit(own(frame, 1395)))
+
+
 def other_kinds():
     words = sparse.random(900, 1500, 0.01, "csr", random_state=0)
     short = make(target_error=0.2, max_steps=1500).fit(own(X, 1399)).partial_fit(own(X, 500))
@@ -158,6 +166,6 @@ def mistakes():
 
 
 CASES = same_rows, sorted_and_unequal, one_step, held_out_copies, resumed, stream, frames
-seen = {case.__name__: case() for case in (mistakes, *CASES, other_kinds)}
+seen = {case.__name__: case() for case in (mistakes, *CASES, disputed_columns, other_kinds)}
 (FOLDER / f"{RANK}.json").write_text(json.dumps(seen))
 torch.distributed.destroy_process_group()

@@ -59,9 +59,7 @@ def test_a_shard_that_does_not_belong_is_named(tmp_path):
         read_shards(tmp_path, ALONE)
     np.save(tmp_path / "a.npy", np.ones((5, 3)))
     np.save(tmp_path / "b.npy", np.ones((5, 4)))
-    with pytest.raises(
-        ValueError, match=r"b\.npy has other columns than a\.npy: only one has 'x3'"
-    ):
+    with pytest.raises(ValueError, match=r"b\.npy has rows of shape \(4,\), but a\.npy has \(3,\)"):
         read_shards(tmp_path, ALONE)
     (tmp_path / "b.npy").write_text("no array")
     with pytest.raises(ValueError, match=r"b\.npy: it can't be read"):

@@ -80,6 +80,12 @@ def test_frames_have_every_ranks_levels_and_no_row_counter(seen):
     assert shared["columns"]["seq"] == ["unused"] and shared["layout"] == "labels"
 
 
+def test_a_column_that_the_ranks_take_for_different_things_is_judged_whole(seen):
+    for levels, complaint in seen["disputed_columns"]:
+        assert levels == list("abcvwxyz")
+        assert "row 1395, column 'tip' holds '12%'" in complaint
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [

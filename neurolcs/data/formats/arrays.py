@@ -47,9 +47,7 @@ class FileMatrix:
 def read_arrays(path: Path, label: str | None, options: ReadOptions) -> FileMatrix:
     """Map an .npy file, or read the array of features and its companions from an .npz file."""
     if path.suffix.lower() == ".npy":
-        with limits.opening("an .npy array of numbers"):
-            array = np.lib.format.open_memmap(path, mode="r")
-        return FileMatrix(_as_matrix(array), image_shape=_image_shape(array))
+        return flattened(map_array(path))
     with limits.opening("an .npz archive"), zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     limits.require_room(sum(member.file_size for member in members))
@@ -59,7 +57,7 @@ def read_arrays(path: Path, label: str | None, options: ReadOptions) -> FileMatr
         return FileMatrix(as_csr(sparse))
     arrays, unread = _read_archive(path, members)
     chosen = arrays.pop(_choose(arrays, unread, label, options.sheet))
-    matrix = FileMatrix(_as_matrix(chosen), image_shape=_image_shape(chosen))
+    matrix = flattened(chosen)
     for name, other in arrays.items():
         if other.shape in ((len(chosen),), (len(chosen), 1)):
             matrix.others[name] = other.ravel()
@@ -71,9 +69,20 @@ def read_arrays(path: Path, label: str | None, options: ReadOptions) -> FileMatr
     return matrix
 
 
+def map_array(path: Path) -> NDArray[Any]:
+    """The array of an .npy file, which stays there."""
+    with limits.opening("an .npy array of numbers"):
+        return np.lib.format.open_memmap(path, mode="r")
+
+
+def flattened(array: NDArray[Any]) -> FileMatrix:
+    """One row for each entry along the first axis of `array`."""
+    return FileMatrix(_as_matrix(array), image_shape=_image_shape(array))
+
+
 def as_csr(sparse: Any) -> scipy.sparse.csr_matrix:
     """Any sparse matrix as a CSR matrix of floats, in which each cell is stored once at most."""
-    _require_usable(sparse)
+    require_usable(sparse)
     limits.require_room(8 * sparse.shape[0])
     with limits.opening("a sparse matrix"):
         if hasattr(sparse, "check_format"):  # indices out of range would crash the process
@@ -127,7 +136,8 @@ def _choose(
     return name
 
 
-def _require_usable(array: Any) -> None:
+def require_usable(array: Any) -> None:
+    """Refuse an array that holds no real numbers, or is too wide."""
     if array.dtype.kind not in "biuf":
         raise ValueError(f"its array holds {array.dtype.name}, not real numbers")
     if array.ndim == 0 or 0 in array.shape:
@@ -137,7 +147,7 @@ def _require_usable(array: Any) -> None:
 
 
 def _as_matrix(array: NDArray[Any]) -> NDArray[Any]:
-    _require_usable(array)
+    require_usable(array)
     width = math.prod(array.shape[1:])
     if array.dtype.kind == "b":
         array = array.view(np.uint8)

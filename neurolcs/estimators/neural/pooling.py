@@ -1,6 +1,7 @@
 """Turning the rows that each rank was given into one table, or one sample, that they all hold."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +11,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from neurolcs.data import frames, names, spool
-from neurolcs.data.merging import joined_tables, merged_columns
+from neurolcs.data.columns import Column
+from neurolcs.data.merging import joined_tables, merged_column
 from neurolcs.data.table import Table
 from neurolcs.estimators.neural.header import Header
 from neurolcs.estimators.neural.streams import as_array
@@ -38,7 +40,12 @@ class Sampled:
     def header(self, kinds: frames.Kinds) -> Header:
         """Each rank judges its whole shard, since a sample hides rare levels and row counters."""
         headers = self.team.each(lambda: Header.judge(self.own, kinds)[0])
-        columns = merged_columns([header.columns for header in headers], self.counts)
+        if isinstance(self.own, Table):  # whose features are known to agree
+            return headers[0]
+        by_column = enumerate(zip(*(header.columns for header in headers), strict=True))
+        columns = [
+            merged_column(each) or self._judge_whole(j, each, kinds) for j, each in by_column
+        ]
         return replace(headers[0], columns=columns)
 
     def read(self, header: Header, model: Any) -> Matrix:
@@ -47,6 +54,14 @@ class Sampled:
         matrix = header.read(model, self.sample)
         matrix.shard = Shard(own, self.team, self.counts, self.origins)
         return matrix
+
+    def _judge_whole(self, j: int, versions: Sequence[Column], kinds: frames.Kinds) -> Column:
+        """Gather a column that the ranks took for different things, and judge all of it."""
+        name, taken_for = versions[0].name, {version.kind for version in versions}
+        if not isinstance(kinds, str):  # a kind that the user gave is one that all ranks have
+            kinds = {name: taken_for.pop()} if len(taken_for) == 1 else None
+        cells = pd.concat(self.team.each(lambda: _column(self.own, j)))
+        return frames.judge_column(cells.rename(name), kinds)
 
 
 def pool(X: Any, y: Any, team: Team, *, learns_labels: bool, whole: bool) -> tuple[Any, Any]:
@@ -185,6 +200,13 @@ def _take(X: Any, index: Any) -> Any:
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.iloc[index]
     return None if X is None else X[index]
+
+
+def _column(X: Any, j: int) -> pd.Series:
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[:, j]
+    cells = X[:, [j]].toarray() if sparse.issparse(X) else X.reshape(len(X), -1)[:, j]
+    return pd.Series(cells.ravel()).infer_objects()
 
 
 def _joined(parts: tuple[Any, ...]) -> Any:
