@@ -28,9 +28,10 @@ from neurolcs.data.numerals import (
     trimmed,
 )
 
-Problem = Literal["number", "flag", "date", "decimal mark", "date order"]
+Problem = Literal["number", "percentage", "flag", "date", "decimal mark", "date order"]
 _PROBLEMS = {
     "number": "which isn't a number",
+    "percentage": "which isn't a number like the others, and may be on another scale",
     "flag": "which isn't one of the flag's two values",
     "date": "which isn't a date",
     "decimal mark": "which could have decimals or thousands",
@@ -211,6 +212,8 @@ class Source:
         if column.form == "duration":
             values = np.where(words, amounts.seconds(texts), values)
             words = words & np.isnan(values)
+        if column.is_plain_number and words.any():
+            self.refuse(words & matches(texts, f"(?:{ANY_NUMBER}) *%"), "percentage")
         self.refuse(words & ~matches(texts, ANY_NUMBER), "number")
         self.refuse(words, "number" if decimal else "decimal mark")
         return Typed(replace(column, decimal=decimal or ""), self.spread(values))

@@ -24,6 +24,7 @@ _Found: TypeAlias = tuple[int, Column, NDArray[np.float64] | None]  # no values 
 _SPELLING = Spelling(in_memory=True)
 _ADVICE = {
     "date order": "convert the column with pd.to_datetime(..., dayfirst=True or False)",
+    "percentage": "write all of the column's numbers in one way",
     "decimal mark": "convert the column to numbers, as pd.read_csv(thousands=, decimal=) does",
 }
 _EXACT_INTEGERS = 2**53  # past this, float64 skips some

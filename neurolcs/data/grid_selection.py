@@ -49,7 +49,7 @@ def select_from_grid(body: Body, request: Request) -> Table:
     if decimal == ",":
         notes.append("read decimal commas")
     spelling = request.spelling(decimal)
-    with naming_cells(body.rows, body.titles is not None):
+    with naming_cells(body.rows, body.titles is not None, takes_row_options=body.was_cut):
         if roles.absent:
             roles.set_features(_by_position(body, roles, spelling))
             notes.append("matched the model's features by position")
@@ -82,7 +82,7 @@ def judge_grid(body: Body, request: Request) -> Judgement:
     roles = ColumnRoles(_column_names(titles), request, len(titles))
     spelling = request.spelling(decimal := _decimal(body, roles))
     columns = {j: Column(roles.columns[j], "number") for j in _sure_measures(body, titles, roles)}
-    with naming_cells(body.rows, body.titles is not None):
+    with naming_cells(body.rows):
         for j in roles.free:
             columns[j] = columns.get(j) or _judge(body, j, titles[j], roles, spelling).column
     return roles.judgement(columns, body.columns.__getitem__, decimal)

@@ -68,6 +68,7 @@ _PLAIN_SERIAL_NAME = re.compile(
 _WORD = r"\pL{2,}\S*"
 _LETTERED_CODE = r"\pL.*[0-9].*"  # PC 17609
 _SHORT_CODE = r"\pL( \pL)*|[0-9]+(\+|(?-i:[A-Z]+)|more)|more|[0-9]+([- ./][0-9]+)+( \pL)?"
+_FRACTION = r"[-+−]?(0?[.,][0-9]+|[0-9][.,]?[0-9]*e-[0-9]+|1([.,]0*)?)"  # from -1 to 1
 _ADDRESS = r"\S+@\S+\.\S+|https?://\S+|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}"
 
 
@@ -237,10 +238,9 @@ def _number_among_words(source: Source) -> Column | None:
         found = amounts.symbols(texts.filter(pa.array(written)))
         totals = pd.Series(counts[written]).groupby(found).sum()
         symbol = str(totals.drop("", errors="ignore").idxmax()) if any(totals.index) else ""
-        # One percentage among plain numbers may be on another scale, so it counts as a slip.
         if symbol != "%":
             column = replace(column, form="money", currency=symbol)
-        elif totals["%"] >= counts[numbers & ~matches(texts, "0+")].sum():
+        elif _lack_only_the_sign(source, numbers, totals["%"]):
             column = replace(column, form="percent")
         numbers = numbers | written
     elif counts[durations].sum() > counts[numbers].sum():
@@ -253,6 +253,17 @@ def _number_among_words(source: Source) -> Column | None:
     ):
         return column
     return None
+
+
+def _lack_only_the_sign(source: Source, numbers: Mask, n_percentages: int) -> bool:
+    """Whether the plain `numbers` among percentages are on their scale.
+
+    They may not be if they are the majority, or if all could be fractions, as 0.12 is for 12%.
+    """
+    numbers = numbers & ~matches(source.texts, r"0+([.,]0*)?")
+    could_be_fractions = matches(source.texts, _FRACTION)
+    are_fractions = numbers.any() and could_be_fractions[numbers].all()
+    return bool(source.counts[numbers].sum() <= n_percentages and not are_fractions)
 
 
 def _are_slips(source: Source, good: Mask, words: Mask) -> bool:

@@ -37,7 +37,7 @@ def select_from_matrix(matrix: FileMatrix, request: Request) -> Table:
         with limits.opening("columns of numbers or text"):
             return _to_arrow(column.toarray().ravel() if issparse(column) else column)
 
-    with naming_cells(range(n_rows), has_header=True):
+    with naming_cells(range(n_rows)):
         if request.features:
             if matrix.titles and not request.is_nameless:
                 roles.require_names()
@@ -78,7 +78,7 @@ def judge_matrix(
     def cells(j: int) -> Cells:
         return _to_arrow(column(j))
 
-    with naming_cells(range(shape[0]), has_header=True):
+    with naming_cells(range(shape[0])):
         return roles.judgement(_judge(roles, cells), cells)
 
 

@@ -207,7 +207,9 @@ def _as_typed(titles: list[str], columns: Iterable[Cells], n_rows: int) -> pd.Da
 
 
 @contextmanager
-def naming_cells(rows: NDArray[np.intp] | range, has_header: bool) -> Iterator[None]:
+def naming_cells(
+    rows: NDArray[np.intp] | range, has_header: bool = True, *, takes_row_options: bool = False
+) -> Iterator[None]:
     """Give a bad cell its row in the file, and the options that would settle it."""
     try:
         yield
@@ -223,9 +225,11 @@ def naming_cells(rows: NDArray[np.intp] | range, has_header: bool) -> Iterator[N
             advice += ", name the --date-order"
         elif bad.problem == "number" and matches(pa.array([bad.text]), ANY_NUMBER)[0]:
             advice = "correct it, name the decimal mark with --decimal"
-        elif i < 3 and bad.count == 1 and (not has_header or i == 0):
+        elif bad.problem == "percentage":
+            advice = "write all of the column's numbers in one way"
+        elif takes_row_options and i < 3 and bad.count == 1 and (not has_header or i == 0):
             advice += f", pass --header-row {row} if that row names the columns"
-        elif i + 1 == len(rows) > 1:
+        elif takes_row_options and i + 1 == len(rows) > 1:
             advice += f", end the data with --last-row {row - 1}"
         category = names.argument(f"{bad.name}=category")
         raise ValueError(

@@ -168,7 +168,13 @@ def test_what_one_table_could_not_hold_is_refused_by_name(tmp_path, parts, words
         read_together(save(tmp_path / "shards", parts), size)
 
 
-def test_percentages_beside_fractions_are_read_as_one_file_reads_them(tmp_path):
-    """Where most cells are percentages, the others are taken to have lost their sign."""
-    frame = pd.DataFrame({"tip": ending("12%", "0.12")})
-    assert_as_one_file(tmp_path, frame, cut(frame, [64]))
+def test_percentages_beside_fractions_are_refused_whichever_are_more(tmp_path):
+    folder = save(tmp_path / "shards", [{"tip": [0.12, 0.0]}, {"tip": ["12%"] * 9}])
+    with pytest.raises(ValueError, match=r"'12%', .* may be on another scale: write all"):
+        read_together(folder)
+
+
+def test_no_option_for_text_files_is_advised(tmp_path):
+    folder = save(tmp_path / "shards", [{"w": ["1", "2", "5"]}, {"w": ["7", "oops"]}])
+    with pytest.raises(ValueError, match=r"part-1\.parquet, row 2, .* --missing=oops, or fit with"):
+        read_together(folder)

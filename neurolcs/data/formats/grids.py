@@ -49,6 +49,8 @@ class Body:
         The columns that the file itself marks as row ids.
     stream
         Set if the table is large. Then `columns` reads each from the file when it is asked for.
+    was_cut
+        Whether it was cut from a grid of text, where options can move its header and its end.
     """
 
     titles: list[str] | None
@@ -59,6 +61,7 @@ class Body:
     semicolons: bool = False
     index: Sequence[str] = ()
     stream: Stream | None = None
+    was_cut: bool = False
 
     @property
     def kinds(self) -> Sequence[Cells]:
@@ -124,7 +127,7 @@ def find_body(
         notes.append(f"skipped {names.counted(below, 'blank row')} at the end")
     if titles is None and options.header_row is None:
         notes.append("found no header (--header-row names one)")
-    return Body(titles and titles[:width], kept, rows, blank[rows], notes)
+    return Body(titles and titles[:width], kept, rows, blank[rows], notes, was_cut=True)
 
 
 def _blank_rows(columns: list[Cells]) -> Mask:
