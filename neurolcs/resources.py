@@ -10,7 +10,14 @@ def resolve_device(device: str | torch.device) -> torch.device:
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        return torch.empty(0, device=torch.device(device)).device
+        named = torch.device(device)
+    except (RuntimeError, TypeError):  # whose message lists every backend that torch ever had
+        raise ValueError(
+            f"device={device!r} can't be used: pass 'cuda' for a GPU, 'cuda:1' for the second, "
+            "'cpu' or 'auto'"
+        ) from None
+    try:
+        return torch.empty(0, device=named).device
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         reason = str(error).splitlines()[0].split(". ")[0]
         raise ValueError(f"device={device!r} can't be used: {reason}") from None

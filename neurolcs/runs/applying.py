@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
 
+from neurolcs.data.formats.arrays import long_sides
 from neurolcs.data.tables import ReadOptions, Table, read_table
 from neurolcs.estimators.loading import MODEL_FILE, load
 from neurolcs.estimators.neural.ycsae import YCSAE
@@ -29,10 +29,6 @@ Options = dict[str, Any]  #: some of the fields of `ReadOptions`
 
 _UNAMBIGUOUS_FORMATS = (".npy", ".parquet", ".pq")
 _OTHER_MARK = {".": ",", ",": "."}
-_CHECKED_IMAGES = 100
-# How many times wider one range of pixels must be than another to be in other units. Less would
-# warn of images that are only dim, and more would miss bytes beside standardised values.
-_OTHER_UNITS = 20
 
 
 def open_autoencoder(run: Path, device: str | None = None) -> tuple[YCSAE, dict[str, Any]]:
@@ -63,31 +59,19 @@ def read_for(
 
 
 def check_images(model: YCSAE, table: Table, path: Path) -> None:
-    """Refuse images whose axes are in another order than the fit's, and warn of other changes.
+    """Refuse images whose axes are in another order than the fit's, and warn of another shape.
 
     They have as many values as the model takes, so their codes would be wrong without a sign.
     """
     if not (image := model.image_shape_):
         return
     fitted = (image.channels, *image[:2]) if image.channels_first else image[:3]
-    given, expected = ([n for n in sides if n > 1] for sides in (table.image_shape or (), fitted))
+    given, expected = long_sides(table.image_shape or ()), long_sides(fitted)
     if len(given) > 1 and given != expected:
         message = f"{path}: its images are {sized(given)}, and the fit's were {sized(expected)}"
         if sorted(given) == sorted(expected):
             raise ValueError(f"{message}: put their axes in the same order")
         warnings.warn(message, stacklevel=2)
-    pixels = table.values[:: 1 + table.values.shape[0] // _CHECKED_IMAGES]
-    if issparse(pixels):
-        return
-    low, high = (float(end.reduce(pixels, axis=None)) for end in (np.fmin, np.fmax))
-    fit_low, fit_high = float(model.scaling_.span.min()), float(model.scaling_.span.max())
-    narrower, wider = sorted([high - low, fit_high - fit_low])
-    if 0 < _OTHER_UNITS * narrower < wider:
-        warnings.warn(
-            f"{path}: its pixels run from {low:.3g} to {high:.3g}, and the fit's from "
-            f"{fit_low:.3g} to {fit_high:.3g}: scale them as the fit's were",
-            stacklevel=2,
-        )
 
 
 def sized(sides: Sequence[int]) -> str:

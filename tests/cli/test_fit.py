@@ -153,7 +153,7 @@ def test_images_unlike_the_fits_are_not_transformed_in_silence(cli, order):
         (images.reshape(40, -1), 0, ""),
         (images.swapaxes(1, 3), 1, f"the fit's were {shape}: put their axes in the same order"),
         (images.reshape(40, 8, 9), 0, "note: later.npy: its images are 8x9"),
-        (images / 255, 0, "note: later.npy: its pixels run from 0 to 1, and the fit's from 0 to"),
+        (images / 255, 0, "note: these pixels run from 0 to 1, and the fit's from 0 to"),
     ]:
         np.save("later.npy", later)
         status, _, error = cli("transform", "run", "later.npy", "--overwrite")

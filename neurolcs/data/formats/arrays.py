@@ -2,6 +2,7 @@
 
 import math
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,11 @@ def as_csr(sparse: Any) -> scipy.sparse.csr_matrix:
         matrix = scipy.sparse.csr_matrix(sparse, dtype=dtype)
         matrix.sum_duplicates()
     return matrix
+
+
+def long_sides(shape: Sequence[int]) -> list[int]:
+    """What shapes share if they keep their values in one order, which a side of 1 can't change."""
+    return [side for side in shape if side > 1]
 
 
 def _image_shape(array: NDArray[Any]) -> tuple[int, ...] | None:

@@ -62,7 +62,7 @@ class ArrayShards:
             types.add(array.dtype)
         first, shape = next(iter(shapes.items()))
         for name, own in shapes.items():
-            if [n for n in own if n > 1] != [n for n in shape if n > 1]:
+            if arrays.long_sides(own) != arrays.long_sides(shape):
                 raise ValueError(
                     f"{name} has rows of shape {own}, but {first} has {shape}: "
                     "save every shard with the same sides, in the same order"
@@ -75,8 +75,8 @@ class ArrayShards:
 
     def column(self, stretches: Sequence[Stretch], j: int) -> NDArray[Any]:
         """One column of the flattened rows."""
-        place = np.unravel_index(j, self.row_shape)
-        parts = [np.array(self._rows(stretch)[:, *place]) for stretch in stretches]
+        place: Any = (slice(None), *np.unravel_index(j, self.row_shape))
+        parts = [np.array(self._rows(stretch)[place]) for stretch in stretches]
         return arrays.flattened(np.concatenate(parts, dtype=self.dtype)).values[:, 0]
 
     def matrix(self, stretches: Sequence[Stretch]) -> arrays.FileMatrix:

@@ -19,7 +19,7 @@ from neurolcs.data.judging import EMPTY
 from neurolcs.data.levels import MAX_LEVELS, UNSEEN
 from neurolcs.data.table import Table
 from neurolcs.estimators.neural.streams import as_array
-from neurolcs.neural.inputs.images import require_row_shape
+from neurolcs.neural.inputs.images import require_row_axis, require_row_shape
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 
 
@@ -123,6 +123,7 @@ class Header(FieldsOnly):
                 frames.read_frame(self.framed(model, X), columns=self.columns).values
             )
         data, shape = _as_2d(X)
+        require_row_axis((data.shape[0], *(shape or data.shape[1:])), self.shape or row_shape)
         require_row_shape(shape or (), self.shape or row_shape)
         validate_data(model, data, reset=False, skip_check_array=True)
         if data.dtype == object:

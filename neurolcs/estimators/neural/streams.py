@@ -1,6 +1,7 @@
 """A DataLoader or an iterator of batches, gathered into one table in a temporary file."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -40,6 +41,7 @@ def unstream(X: Any, y: Any, read_frames: Callable[[Iterable[Any]], Table]) -> t
 
     A batch is a table of rows, a (rows, labels) pair, or a dict.
     """
+    _refuse_names(X, y)
     if not isinstance(X, DataLoader | Iterator):
         return X, y
     labels: list[NDArray[Any]] = []
@@ -64,6 +66,21 @@ def unstream(X: Any, y: Any, read_frames: Callable[[Iterable[Any]], Table]) -> t
     if y is not None and not np.array_equal(np.ravel(as_array(y)), own.ravel()):
         raise ValueError("X yields labels of its own, and y differs from them: pass only one")
     return table, own
+
+
+def _refuse_names(X: Any, y: Any) -> None:
+    """The commands take a file and a column by name, and the estimators take their contents."""
+    if isinstance(X, str | os.PathLike):
+        raise ValueError(
+            f"X must hold the rows themselves, not the name {names.shown(str(X))}: read the file "
+            "first, as with pandas.read_csv, numpy.load or neurolcs.data.tables.read_table"
+        )
+    if isinstance(y, str):
+        name = names.shown(y)
+        raise ValueError(
+            f"y must hold a value for each row, not the name {name}: "
+            f"pass X.drop(columns={name}) and X[{name}]"
+        )
 
 
 def _shuffles(loader: Any) -> bool:

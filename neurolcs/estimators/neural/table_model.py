@@ -22,6 +22,7 @@ from neurolcs.estimators.neural.pooling import Sampled
 from neurolcs.estimators.neural.streams import unstream
 from neurolcs.neural.engine.settings import Settings
 from neurolcs.neural.inputs.columns import Scaling
+from neurolcs.neural.inputs.images import warn_of_other_units
 from neurolcs.neural.inputs.matrix import Matrix, SparseMatrix
 
 _UNRECORDED = -1  # the checksum of an unfinished fit with labels, in a file of format 1 or 2
@@ -126,8 +127,12 @@ class TableModel(Model):
     def _read(self, X: Any) -> Matrix:
         check_is_fitted(self)
         if isinstance(X, Sampled):
-            return X.read(self._header, self)
-        return self._header.read(self, self._unstream(X)[0], self._row_shape())
+            matrix = X.read(self._header, self)
+        else:
+            matrix = self._header.read(self, self._unstream(X)[0], self._row_shape())
+        if self._row_shape():
+            warn_of_other_units(matrix.data, self._scaling.span)
+        return matrix
 
     def _require_same_data(self, checksum: int) -> None:
         if self._checksum not in (checksum, _UNRECORDED):

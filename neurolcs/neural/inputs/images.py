@@ -1,14 +1,22 @@
 """How a row's values make up an image, or a signal, which is an image of one line."""
 
 import math
+import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
+from scipy.sparse import issparse
 from torch import Tensor
 
+from neurolcs.data.formats.arrays import long_sides
 from neurolcs.data.limits import MAX_CHANNELS
 
 SMALLEST_SIDE = 8  #: the longer side must have this many pixels for patches to tell anything
+_CHECKED_IMAGES = 100  # whose range is compared with the fit's: more would slow a transform
+# How many times wider one range of pixels must be than another to be in other units. Less would
+# warn of images that are only dim, and more would miss bytes beside standardised values.
+_OTHER_UNITS = 20
 
 
 class ImageShape(NamedTuple):
@@ -51,5 +59,35 @@ def require_row_shape(sides: Sequence[int], fitted: Sequence[int] | None) -> Non
 
     A flat row suits any shape, and a side of 1 changes no order.
     """
-    if len(sides) > 1 and fitted and [n for n in sides if n > 1] != [n for n in fitted if n > 1]:
+    if len(sides) > 1 and fitted and long_sides(sides) != long_sides(fitted):
         raise ValueError(f"each row has shape {tuple(sides)}, but the fit's had {tuple(fitted)}")
+
+
+def require_row_axis(shape: Sequence[int], fitted: Sequence[int] | None) -> None:
+    """Refuse an array of this `shape` if it is one of the fit's rows, rather than a stack."""
+    if fitted and shape[0] > 1 and long_sides(shape) == long_sides(fitted):
+        raise ValueError(
+            f"X has shape {tuple(shape)}, which is that of one image: "
+            "pass X[None] to make a stack of it"
+        )
+
+
+def warn_of_other_units(rows: Any, span: Tensor) -> None:
+    """Warn if the pixels of `rows`, (n, I), seem to be in other units than the fit's `span`."""
+    if issparse(rows):
+        return
+    pixels = rows[:: 1 + len(rows) // _CHECKED_IMAGES]
+    lows, highs = (end.reduce(pixels, axis=1).astype(float) for end in (np.fmin, np.fmax))
+    low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
+    fit_low, fit_high = float(span.min()), float(span.max())
+    if not (math.isfinite(low) and math.isfinite(high) and 0 < fit_high - fit_low < math.inf):
+        return  # there is nothing to compare, as in a model of release 0.1.0
+    # Wild cells in a few images don't make them all wide, and a quiet signal keeps its level.
+    are_wider = np.mean(highs - lows > _OTHER_UNITS * (fit_high - fit_low)) > 0.5
+    are_smaller = _OTHER_UNITS * max(-low, high) < max(-fit_low, fit_high)
+    if are_wider or (are_smaller and 0 < _OTHER_UNITS * (high - low) < fit_high - fit_low):
+        warnings.warn(
+            f"these pixels run from {low:.3g} to {high:.3g}, and the fit's from "
+            f"{fit_low:.3g} to {fit_high:.3g}: scale them as the fit's were",
+            stacklevel=2,
+        )
