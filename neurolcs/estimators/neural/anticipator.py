@@ -45,7 +45,11 @@ class NeuralAnticipator(NeuralModel[Predictor]):
         The most nodes in a rule's hidden layer. The GA evolves how many are used.
     fitness_exponent : float
         ν. A rule's vote and its chance to breed both go as its error to the power -ν.
-    scale, column_kinds, evolve, batch_size, max_steps, validation_fraction, tolerance, patience,
+    tolerance, patience : float, int
+        Its gradient steps shorten faster after a round that lowers held-out error by less than
+        the share `tolerance`, with 0.05 allowed for chance. Once they are at their shortest,
+        `fit` stops as `YCSAE`'s does.
+    scale, column_kinds, evolve, batch_size, max_steps, validation_fraction,
     ga_threshold, mutation_rate, mutation_size, device, random_state, log_dir
         As for `YCSAE`.
     """

@@ -25,6 +25,7 @@ _RECALL = 0.99  # of SOAP's running squares: longer is steadier, and slower to a
 # The first step size, the one from which each rule learns for itself, and the last.
 _FIRST, _SPECIALISING, _LAST = 0.01, 0.0005, 0.00005
 _NOISY = 0.02  # a share of the variance that stays unexplained
+_JITTER = 0.05  # the share by which long steps move held-out error by chance: more cools slower
 _FEW_ROWS = 800  # which a network can learn by heart within a few rounds
 _COOLING_STEPS = 14_000  # over which the step size falls: more are slower and more exact
 _GENERAL_BATCH, _SPECIAL_BATCH = 384, 96  # rows that a rule draws for one gradient step
@@ -153,11 +154,14 @@ class Perceptron(VotingBody):
         return {"n_hidden": self.size}
 
     def review(self, rules: AnyRules, held_out: Batch, context: Context) -> Review:
-        """Cool faster if held-out error has not fallen, and at once if noise is being learnt."""
+        """Cool faster if held-out error has not fallen, and at once if noise is being learnt.
+
+        A fit ends soon after it has cooled, so this is where `tolerance` sets its length.
+        """
         review = super().review(rules, held_out, context)
-        if review.error < self.least_error:
+        if review.error < self.least_error * (1 - (context.settings.tolerance - _JITTER)):
             self._cool(1 / 80)
-        elif self.least_error < _NOISY * self.n_outputs(rules):
+        elif review.error < self.least_error or self.least_error < _NOISY * self.n_outputs(rules):
             self._cool(1 / 40)
         else:
             overfitting = context.horizon < _FEW_ROWS or rules.error[GENERAL] < 0.9 * review.error
