@@ -46,7 +46,7 @@ class SupervisedModel(TableModel):
     n_rules : int or "auto"
         The most rules of all kinds together. Lower it for a model that is quicker to read.
     n_nodes : int or "auto"
-        The hidden nodes of a region rule.
+        The hidden nodes of a region rule. "auto" is 96.
     evolve : bool
         False breeds random conditions in place of the GA's.
     batch_size : int or "auto"
@@ -60,7 +60,8 @@ class SupervisedModel(TableModel):
         The GA stops when `patience` rounds have not lowered the held-out loss by the share
         `tolerance`.
     ga_threshold : float
-        θ_GA, the rows between runs of the GA. Until it is due, offspring are random.
+        θ_GA, the rows between runs of the GA. Until it is due, offspring are random. Rows are
+        counted by batches, so a value below a batch's rows changes nothing.
     mutation_rate, mutation_size : float
         The first value of each rule's own rate of dropping and moving tests, and the share of a
         column's values that a threshold may move across.

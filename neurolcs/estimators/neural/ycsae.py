@@ -68,7 +68,8 @@ class YCSAE(TransformerMixin, ReducingModel):
     algorithm : {"default", "paper"}
         See `YCSAE.paper`. "auto" below stands for the chosen algorithm's own constant.
     ga_threshold : float
-        θ_GA, the mean wait in rows after which the GA runs in a niche.
+        θ_GA, the mean wait in rows after which the GA runs in a niche. The default mode
+        counts rows by batches, so a value below about a batch's rows changes nothing there.
     mutation_rate, mutation_size : float or "auto", float
         μ and m₀. In the default mode μ is only the first value of each rule's own rate.
     fitness_exponent : float or "auto"
