@@ -6,6 +6,7 @@ import pytest
 from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 
 from neurolcs import MCSL, YCSL, Maze
+from neurolcs.envs.walk import Walk
 from neurolcs.tracking.tracker import read_metrics
 
 MOVES = np.array([(0, 1), (1, 0), (0, -1), (-1, 0)])
@@ -242,3 +243,87 @@ def test_an_action_that_was_never_logged_is_not_preferred_to_the_best_that_was()
     model = MCSL().partial_fit(here, [0, 2, 3], here, rewards=[-9, -5, -7], terminated=[1, 1, 1])
     assert model.act(here[0]) == 2
     assert np.isnan(model.predict_reward(here[:1], [1])).all()
+
+
+def test_an_action_with_no_evidence_loses_even_to_a_poor_one():
+    chain = np.eye(4, dtype=int)
+    model = YCSL().partial_fit(
+        chain[:3], [1] * 3, chain[1:], rewards=[10, 0, -1], terminated=[0, 0, 1]
+    )
+    assert model.act(chain[:3]).tolist() == [1, 1, 1]
+    assert model.action_values(chain[0]).tolist() == [-np.inf, pytest.approx(10 - 0.99**2)]
+
+
+def one_step_log(cues, actions, rewards):
+    ends = np.ones(len(cues), bool)
+    return YCSL(random_state=0).partial_fit(cues, actions, cues, rewards=rewards, terminated=ends)
+
+
+@pytest.mark.parametrize("noise", [0, 0.5])
+def test_a_rare_large_reward_hides_no_difference_between_the_ordinary_ones(noise):
+    rng = np.random.default_rng(0)
+    cues = rng.integers(2, size=(6000, 3))
+    rewards = np.where(rng.random(6000) < 0.1, -100, 5 + 10 * cues[:, 0])
+    model = one_step_log(cues, [0] * 6000, rewards + noise * rng.normal(size=6000))
+    assert model.action_values([[0, 0, 0], [1, 0, 0]])[:, 0] == pytest.approx([-5.5, 3.5], abs=2)
+
+
+def test_a_table_that_is_given_once_is_not_taken_for_noise():
+    cues, rewards = np.indices((2,) * 4).reshape(4, -1).T, np.random.default_rng(0).random((16, 3))
+    model = one_step_log(cues.repeat(3, 0), np.tile([0, 1, 2], 16), rewards.ravel())
+    assert model.action_values(cues) == pytest.approx(rewards)
+
+
+def learn_log(env, steps):
+    *moves, rewards, ends = steps
+    return YCSL(random_state=0).partial_fit(*moves, rewards=rewards, terminated=ends, env=env)
+
+
+def logged(env, n_steps):
+    walk = Walk(0)
+    walk.enter(env, with_rewards=True)
+    walk.advance(n_steps)
+    return walk.collect()
+
+
+def test_sorting_a_log_changes_no_odds():
+    lake = gymnasium.make("FrozenLake-v1")
+    log = logged(lake, 8000)
+    order = np.lexsort((log.after, log.actions, log.before))
+    models = learn_log(lake, log), learn_log(lake, [column[order] for column in log])
+    as_walked, as_sorted = (model.action_values(np.unique(log.before)) for model in models)
+    assert as_sorted == pytest.approx(as_walked, abs=1e-3)
+
+
+def test_a_change_is_noticed_within_a_trajectory_and_between_shuffled_logs():
+    old, new = (grid(4, {cell: 10.0}) for cell in [(3, 3), (0, 3)])
+    logs = logged(old, 6000), logged(new, 3000)
+    assert episode(learn_log(new, map(np.concatenate, zip(*logs, strict=True))), new) == [
+        -1,
+        -1,
+        10,
+    ]
+    model = YCSL(random_state=0)
+    for log in logs:
+        order = np.random.default_rng(0).permutation(len(log.actions))
+        *moves, rewards, ends = (column[order] for column in log)
+        model.partial_fit(*moves, rewards=rewards, terminated=ends, env=new)
+    assert episode(model, new) == [-1, -1, 10]
+
+
+@pytest.mark.parametrize("n_bits", [32, 300])
+def test_one_bit_that_matters_is_found_among_noise(n_bits):
+    def draw(rng):
+        return rng.integers(2, size=n_bits)
+
+    def move(bits, action, rng):
+        return draw(rng), float(action == bits[-1]), False
+
+    model = YCSL(random_state=0).fit(World(MultiBinary(n_bits), 2, draw, move), 10 * n_bits)
+    cases = np.random.default_rng(1).integers(2, size=(100, n_bits))
+    assert np.array_equal(model.act(cases), cases[:, -1])
+
+
+def test_a_huge_penalty_does_not_blur_a_small_prize(tmp_path):
+    directed(grid(4, {(3, 3): 1.0, (0, 3): -1e7}), 3000, log_dir=tmp_path, log_every=500)
+    assert read_metrics(tmp_path)[-1]["episode_length"] < 6.3  # the shortest path has 6 steps

@@ -15,6 +15,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import neurolcs
 from neurolcs import MCSL, YCSL, Maze
+from neurolcs.envs.walk import Walk
 from neurolcs.tracking.tracker import read_metrics
 
 MAZE = Maze.named("maze4")
@@ -183,8 +184,10 @@ def test_an_environments_unusable_reward_is_named_unless_rewards_are_not_learnt(
 
 
 def test_how_a_log_is_cut_into_batches_changes_nothing_and_actions_may_come_late(tmp_path):
-    rows = np.random.default_rng(0).integers(len(ACTIONS), size=700)
-    columns = [column[rows] for column in (*MOVES, 1000.0 * ENDS, ENDS)]
+    walk = Walk(0)
+    walk.enter(Maze.named("maze4"), with_rewards=True)
+    walk.advance(700)
+    columns = walk.collect()
 
     def learn(model, *columns):
         return model.partial_fit(*columns[:3], rewards=columns[3], terminated=columns[4])

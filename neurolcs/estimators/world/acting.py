@@ -48,7 +48,10 @@ class ActingWorldModel(WorldModel):
         return int(actions[0]) if is_one else self._like(observations, actions)
 
     def action_values(self, observations: Any) -> Any:
-        """Each action's expected discounted return: (n, actions), or (actions,) for one."""
+        """Each action's expected discounted return: (n, actions), or (actions,) for one.
+
+        It is minus infinity for an action that was never tried, if no rule has evidence about it.
+        """
         plan, (words, is_one) = self._plan(), self._spaces.one_or_several(observations)
         values: Floats = plan.answers(words)[:, _VALUE].copy()
         return self._like(observations, values[0] if is_one else values)

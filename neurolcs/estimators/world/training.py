@@ -2,9 +2,11 @@
 
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
@@ -151,7 +153,9 @@ class TrainableWorldModel(ActingWorldModel):
 
         self._job = None
         log_every = _LOG_EVERY_LOGGED if self.log_every == "auto" else int(self.log_every)
-        return self._run(_Job(start, start + len(taken), log_every), step, env, None)
+        is_one_period = rewards is not None and not _is_trajectory(*columns[::2])
+        with self._own_agent().one_period() if is_one_period else nullcontext():
+            return self._run(_Job(start, start + len(taken), log_every), step, env, None)
 
     @classmethod
     def _published(cls, figure: str, parameters: dict[str, Any]) -> Self:
@@ -287,6 +291,15 @@ class TrainableWorldModel(ActingWorldModel):
 
             saved = state["agent"], under("agent", tensors)
             self._agent = Agent.restore(self._learner, self._spaces.encoding, *saved)
+
+
+def _is_trajectory(before: Words, after: Words, ended: Words) -> bool:
+    """Whether rows are in the order of time, as those of a sorted log or of a table are not.
+
+    They are if, where a row moves to another observation, the next row mostly starts there.
+    """
+    moves = np.flatnonzero((ended[:-1] == 0) & (before != after).any(1)[:-1])
+    return bool((after[moves] == before[moves + 1]).all(1).sum() > len(moves) / 2)
 
 
 def _maze_digest(env: Any) -> int | None:

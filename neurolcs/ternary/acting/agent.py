@@ -41,6 +41,7 @@ class Agent:
         words, none = np.empty((0, len(self.attended)), np.int64), np.empty(0, np.int64)
         self._parts = [Experience.of_steps(words, none, words, np.empty(0), none, 0)]
         self._plan: Plan | None = None
+        self._is_one_period = False
 
     @classmethod
     def beside(cls, moves: Learner, encoding: Encoding, seed: int) -> Self:
@@ -88,6 +89,17 @@ class Agent:
         yield explorer
         self.explorer = explorer
 
+    @contextmanager
+    def one_period(self) -> Iterator[None]:
+        """The steps that are learnt in the block are in no order of time, so hold no change."""
+        review, self._is_one_period = self.next_review, True
+        try:
+            yield
+        finally:
+            self._is_one_period = False
+        if self.next_review != review:
+            self._settle()
+
     def plan(self, discount: float) -> Plan:
         if self._plan is None or self._plan.discount != discount:
             attended = attended_bits(self.seen, self.fields, self.payoff_error)
@@ -134,12 +146,17 @@ class Agent:
         self.payoffs.clear_tallies()
         seen = self.seen.merged(self.moves.settings.memory_size)
         self.attended = attended_bits(seen, self.fields, self.payoff_error)
-        seen, has_changed = settle(seen, self.attended)
         self._parts = [seen]
-        if has_changed:
-            self.era, self.era_start = self.era + 1, now
+        if not self._is_one_period:
+            self._settle()
         gap = min(_REVIEW_GROWTH * (now - self.era_start), max(_MOST_STEPS, len(seen) / 4))
         self.next_review = now + int(max(gap, _FEWEST_STEPS, len(seen) / 50))
+
+    def _settle(self) -> None:
+        seen, has_changed = settle(self.seen, self.attended)
+        self._parts, self._plan = [seen], None
+        if has_changed:
+            self.era, self.era_start = self.era + 1, self.payoffs.steps
 
 
 def payoff_settings(settings: Settings) -> Settings:

@@ -15,6 +15,7 @@ from neurolcs.ternary.acting.evidence import (
     estimate_novelty,
     evidence_in_groups,
     evidence_in_some,
+    evidence_of_dependence,
     n_outcomes,
 )
 from neurolcs.ternary.acting.experience import Experience
@@ -50,6 +51,12 @@ class Fields:
     def only(self, field: int) -> Words:
         return self.mask(np.arange(len(self)) == field)
 
+    def values(self, observations: Words, field: int) -> Words:
+        """(n,) a number for each value that a field has in `observations` (n, W)."""
+        bits = self.only(field)
+        words = np.flatnonzero(bits)
+        return number_rows(observations[:, words] & bits[words])[0]
+
     def touched(self, words: Words) -> Words:
         """(..., F) whether each field has a bit that is set in `words` (..., W)."""
         return np.maximum.reduceat(unpack(words, self.n_bits), self._starts, axis=-1).view(bool)
@@ -67,7 +74,7 @@ def attended_bits(seen: Experience, fields: Fields, payoff_error: float) -> Word
     while ignored.any():
         attended = fields.mask(~ignored)
         niches = seen.niches(attended)
-        outcomes = seen.outcomes(attended, niches)
+        outcomes = seen.outcomes(attended, seen.reward_classes(niches))
         n_distinct = n_outcomes(niches, outcomes)
         if n_distinct.max() == 1:
             return attended
@@ -107,8 +114,7 @@ def _beyond_control(seen: Experience, fields: Fields) -> Words:
     if changes.any() and not _is_repeatable(steps):
         steps = steps[: max(_MAX_CELLS // fields.n_bits, 2)]
         for field in np.flatnonzero(changes & ~_change_together(steps, fields))[:_MAX_TRIALS]:
-            bits = fields.only(field)
-            before, after = (number_rows(words & bits)[0] for words in (steps.before, steps.after))
+            before, after = (fields.values(words, field) for words in (steps.before, steps.after))
             evidence = evidence_in_groups(before, steps.action, after, steps.count, BY_CHANCE)
             beyond[field] = evidence.sum() < -_CONVINCING  # the action makes no difference
     return beyond
@@ -142,24 +148,29 @@ def _deciding(
 ) -> Words:
     """(F,) the ignored field that best explains why niches have had several outcomes, if one does.
 
-    Fields that only matter together are found by a test of them all at once, on the observations
-    that were seen more than once.
+    Failing that, it is all of them if they explain it together. So it is if most of their
+    combinations have been seen, and none with two outcomes: that is a table, and not chance.
     """
 
-    def evidence(sides: Words, rows: Words | slice = slice(None)) -> float:
-        columns = number_rows(niches[rows])[0], sides[rows], outcomes[rows], mixed.count[rows]
-        priors = {novelty, max(novelty, BY_CHANCE)}  # it may decide an outcome, or only its odds
-        return max(evidence_in_some(evidence_in_groups(*columns, prior)) for prior in priors)
+    def evidence(values: Words) -> float:
+        exceptions = evidence_in_groups(niches, values, outcomes, mixed.count, novelty)
+        odds = evidence_of_dependence(niches, values, outcomes, mixed.count)
+        return max(exceptions.max() - math.log(len(exceptions)), evidence_in_some(odds))
 
     candidates = np.flatnonzero(ignored)[:_MAX_TRIALS]
-    scores = [evidence(mixed.before & fields.only(field)) for field in candidates]
+    columns = [fields.values(mixed.before, field) for field in candidates]
+    scores = [evidence(values) for values in columns]
     if max(scores) > _CONVINCING + math.log(len(candidates)):
         return np.arange(len(fields)) == candidates[np.argmax(scores)]
-    whole = number_rows(niches, mixed.before)[0]
-    repeated = np.flatnonzero(sums(whole, mixed.count)[whole] > 1)
-    if len(candidates) == 1 or len(repeated) == 0:
-        return np.zeros_like(ignored)
-    return ignored & (evidence(whole, repeated) > 2 * _CONVINCING)
+    contexts = number_rows(mixed.before & fields.mask(ignored))[0]
+    if len(candidates) > 1:
+        odds = evidence_of_dependence(niches, contexts, outcomes, mixed.count)
+        if evidence_in_some(odds) > _CONVINCING:
+            return ignored
+    cells, firsts = number_rows(niches, contexts)
+    n_possible = math.prod(int(values.max()) + 1 for values in columns) * (int(niches.max()) + 1)
+    is_table = 2 * len(firsts) >= n_possible and (outcomes == outcomes[firsts][cells]).all()
+    return ignored & is_table
 
 
 def _payoff_error(seen: Experience, niches: Words) -> float:

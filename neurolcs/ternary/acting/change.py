@@ -21,7 +21,7 @@ def settle(seen: Experience, attended: Words) -> tuple[Experience, bool]:
     After a change, they replace its earlier ones.
     """
     niches = seen.niches(attended)
-    outcomes = seen.outcomes(attended, niches)
+    outcomes = seen.outcomes(attended, seen.reward_sides(niches))  # which survive averaging
     n_distinct = n_outcomes(niches, outcomes)
     differs = ((n_distinct > 1) & (n_outcomes(niches, seen.is_recent) > 1))[niches]
     if differs.any():

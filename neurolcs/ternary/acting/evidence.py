@@ -39,20 +39,40 @@ def _log_rising(start: Floats | float, n: Floats) -> Floats:
     return gammaln(start + n) - gammaln(start)
 
 
+def _log_likelihoods(
+    groups: Words, samples: Words, kinds: Words, counts: Floats, priors: Floats, strength: float
+) -> Floats:
+    """For each group, of the counts of `kinds` if each of its `samples` has odds of its own.
+
+    All are (n,). `priors` are the Dirichlet's parameters, whose sum in a sample is `strength`.
+    """
+    cells, firsts = number_rows(samples, kinds)
+    terms = sums(groups[firsts], _log_rising(priors[firsts], sums(cells, counts)))
+    owners = np.empty(samples.max() + 1, np.int64)
+    owners[samples] = groups
+    return terms - sums(owners, _log_rising(strength, sums(samples, counts)))
+
+
 def evidence_in_groups(
     groups: Words, sides: Words, outcomes: Words, counts: Floats, novelty: float
 ) -> Floats:
-    """For each group of the n rows, the evidence that its `sides`, (n,) or (n, W), differ."""
-    prior = novelty / np.maximum(n_outcomes(groups, outcomes), 1)
+    """For each group of the n rows, the evidence that the outcomes on its `sides` (n,) differ."""
+    rest = outcomes, counts, novelty / n_outcomes(groups, outcomes)[groups], novelty
+    apart = _log_likelihoods(groups, number_rows(groups, sides)[0], *rest)
+    return apart - _log_likelihoods(groups, groups, *rest)
 
-    def log_likelihood(samples: Words, sample_groups: Words) -> Floats:
-        cells, firsts = number_rows(samples, outcomes)
-        terms = _log_rising(prior[groups[firsts]], sums(cells, counts))
-        totals = _log_rising(novelty, sums(samples, counts))
-        return sums(groups[firsts], terms) - sums(sample_groups, totals)
 
-    samples, firsts = number_rows(groups, sides)
-    return log_likelihood(samples, groups[firsts]) - log_likelihood(groups, np.arange(len(prior)))
+def evidence_of_dependence(groups: Words, values: Words, outcomes: Words, counts: Floats) -> Floats:
+    """For each group, the evidence that its outcomes go with different `values` (n,) of a field.
+
+    This asks how well outcomes predict values. So unlike `evidence_in_groups`, it can be summed
+    over groups that were picked for their outcomes: each would otherwise add a little by luck.
+    """
+    shares = sums(values, counts) / counts.sum()
+    rest = values, counts, len(shares) * shares[values], len(shares)
+    apart = _log_likelihoods(groups, number_rows(groups, outcomes)[0], *rest)
+    as_everywhere = sums(groups, counts * np.log(shares[values]))
+    return apart - np.maximum(_log_likelihoods(groups, groups, *rest), as_everywhere)
 
 
 def evidence_of_splits(parts: Floats, whole: Floats, novelty: float) -> Floats:

@@ -8,6 +8,8 @@ import numpy as np
 from neurolcs.ternary.acting.kernels.hashing import number_rows, sums
 from neurolcs.ternary.layout import Floats, Words
 
+FEW_REWARDS = 16  # up to so many values are compared one by one
+
 
 @dataclass(frozen=True)
 class Experience:
@@ -65,6 +67,25 @@ class Experience:
         """(n,) 1 where a reward is above its group's mean, and otherwise 0."""
         return (self.reward > self.mean_rewards(groups)[groups]).astype(np.int64)
 
+    def reward_classes(self, groups: Words) -> Words:
+        """(n,) a number for each class of reward within a group, by which to compare rewards.
+
+        A few values that repeat are classes of their own. Others are classed by their quartile and
+        their side of the mean, which suits every distribution, however wild its tails.
+        """
+        values, firsts = number_rows(groups, self.reward.view(np.int64))
+        owners, totals = groups[firsts], sums(groups, self.count)
+        n_values = np.bincount(owners)
+        are_few = (n_values == 1) | (n_values <= np.minimum(FEW_REWARDS, totals / 2))
+        if are_few.all():
+            return values
+        weights, order = sums(values, self.count), np.lexsort((self.reward[firsts], owners))
+        ranks = np.empty(len(firsts))
+        ranks[order] = np.cumsum(weights[order]) - weights[order] / 2
+        ranks -= (np.cumsum(totals) - totals)[owners]
+        quartiles = (4 * ranks / totals[owners]).astype(np.int64)[values]
+        return np.where(are_few[groups], values, 2 * quartiles + self.reward_sides(groups))
+
     def changes(self, attended: Words) -> Words:
         """(n, W) the `attended` bits that flipped, and none where the episode ended."""
         return np.where(self.ended[:, None], 0, (self.before ^ self.after) & attended)
@@ -73,12 +94,9 @@ class Experience:
         """(n,) a number for each (state, action, era). A state is the `attended` bits (W,)."""
         return number_rows(self.before & attended, self.action, self.era)[0]
 
-    def outcomes(self, attended: Words, groups: Words) -> Words:
-        """(n,) a number for each next state, end and side of the group's mean reward.
-
-        Comparing rewards by their side suits every distribution, however wild its tails.
-        """
-        return number_rows(self.after & attended, self.ended, self.reward_sides(groups))[0]
+    def outcomes(self, attended: Words, reward_classes: Words) -> Words:
+        """(n,) a number for each next state, end and class of reward."""
+        return number_rows(self.after & attended, self.ended, reward_classes)[0]
 
     def latest(self, attended: Words) -> Self:
         """The rows of the latest era in which their (state, action) was tried."""

@@ -31,7 +31,7 @@ EDGE = record("target next", "weight")
 HEAD = record(
     "n_states n_edges n_expanded state_limit one_hot ignores_fields "
     "state action target target_action is_untried is_free search n_reached is_outdated work",
-    "discount idle_value fallback tolerance optimism novelty credit lure",
+    "discount idle_value fallback untried tolerance optimism novelty credit lure",
 )
 
 #: A pool's outcomes are rows `start` to `stop` of `Pools.changes` and `Pools.outcomes`.

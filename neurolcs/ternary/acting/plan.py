@@ -20,6 +20,7 @@ from neurolcs.ternary.learner import Learner
 
 _EDGES_PER_PAIR = 16  # room for pools' outcomes. Past it, a pair keeps to its own counts
 _MAX_COMPANIONS = 4096  # bits. Their table grows with the square
+_ROUNDING = 1e-15  # of a value
 _QUERY_PAIRS = 2**14  # that rules may add to answer for an observation outside the graph
 _MAX_REMEMBERED_ANSWERS = 2**22  # numbers
 
@@ -29,12 +30,13 @@ class Purpose:
     """What a graph is built for."""
 
     guessed_pairs: int  #: how many the rules may add, at least
-    tolerance: float  #: of values, as a share of the rewards' range
+    tolerance: float  #: of values, as a share of the least difference in reward that may matter
     optimism: float  #: standard errors that are added to a value
+    tries_the_unknown: bool  #: whether an action with no evidence can be the best
 
 
-ACTING = Purpose(guessed_pairs=2**17, tolerance=1e-10, optimism=0.0)
-EXPLORING = Purpose(guessed_pairs=2**11, tolerance=1e-5, optimism=1.0)
+ACTING = Purpose(guessed_pairs=2**17, tolerance=1e-10, optimism=0.0, tries_the_unknown=False)
+EXPLORING = Purpose(guessed_pairs=2**11, tolerance=1e-5, optimism=1.0, tries_the_unknown=True)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     attended, n_actions = known.attended, known.moves.n_actions
     seen = known.seen.latest(attended)
     niches, firsts = number_rows(seen.before & attended, seen.action)
-    n_distinct = n_outcomes(niches, seen.outcomes(attended, niches))
+    n_distinct = n_outcomes(niches, seen.outcomes(attended, seen.reward_sides(niches)))
     novelty = estimate_novelty(sums(niches, seen.count), n_distinct)
     # The binary digits of a Discrete mean nothing, so states that share some are no more alike.
     by_chance = np.unique(seen.action[firsts[(n_distinct > 1) & (len(known.fields) > 1)]])
@@ -102,7 +104,8 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     head["idle_value"] = step_cost / (1 - known.discount)
     # An action of which nothing is known is taken to give an average reward, and to get nowhere.
     head["fallback"] = rewards.sum() / max(len(rewards), 1) + known.discount * head["idle_value"]
-    head["tolerance"] = purpose.tolerance * np.abs(rewards).max(initial=0.0)
+    head["untried"] = head["fallback"] if purpose.tries_the_unknown else -np.inf
+    head["tolerance"] = _tolerance(rewards, purpose.tolerance, known.discount)
     head["discount"], head["optimism"], head["novelty"] = known.discount, purpose.optimism, novelty
     head["one_hot"], head["ignores_fields"] = (
         known.fields.are_one_hot,
@@ -115,6 +118,15 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     )
     values.expand(graph, guessers)
     return graph, guessers
+
+
+def _tolerance(rewards: Floats, share: float, discount: float) -> float:
+    """A `share` of the usual reward's distance from the next, but more than rounding errors."""
+    if len(rewards) == 0:
+        return 0.0
+    gaps = np.abs(rewards - np.sort(rewards)[len(rewards) // 2])
+    largest = np.abs(rewards).max()
+    return max(share * gaps[gaps > 0].min(initial=largest), _ROUNDING * largest / (1 - discount))
 
 
 class Plan:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from neurolcs.ternary.acting.evidence import evidence_of_splits
-from neurolcs.ternary.acting.experience import Experience
+from neurolcs.ternary.acting.experience import FEW_REWARDS, Experience
 from neurolcs.ternary.acting.kernels.hashing import number_rows, sums
 from neurolcs.ternary.acting.layout import OUTCOME, POOL, Pools
 from neurolcs.ternary.layout import Floats, Words
@@ -41,17 +41,20 @@ def _specialise(care: Words, seen: Experience, attended: Words, novelty: float) 
     """Split by the bit that best tells outcomes apart, or else set apart a niche that differs."""
     niches, firsts = number_rows(seen.before & attended)
     effects, n_bits = number_rows(seen.changes(attended), seen.ended)[0], 64 * len(attended)
-    if len(firsts) * max(2 * effects.max(), n_bits) > _MAX_CELLS:
+    if len(firsts) * max(FEW_REWARDS * effects.max(), n_bits) > _MAX_CELLS:
         return
     bits = unpack(seen.before[firsts] & attended, n_bits)
     varying = np.flatnonzero(bits.min(0) != bits.max(0))
     tests, waiting = bits[:, varying].astype(float), [(care, np.arange(len(seen)))]
+    rewards = number_rows(seen.reward.view(np.int64))[0]
+    are_few = rewards.max() < FEW_REWARDS
     while waiting:
         care, rows = waiting.pop()
         members, leading = number_rows(niches[rows])
         if len(leading) == 1:
             continue
-        table = _outcome_counts(members, effects[rows], seen.reward[rows], seen.count[rows])
+        classes = rewards[rows] if are_few else seen[rows].reward_classes(np.zeros_like(rows))
+        table = _outcome_counts(members, effects[rows], classes, seen.count[rows])
         whole, passes = table.sum(0), tests[niches[rows[leading]]]
         evidence = evidence_of_splits(passes.T @ table, whole, novelty)
         if evidence.max() > 0:  # a needless split costs little, and a missed one misleads
@@ -68,9 +71,9 @@ def _specialise(care: Words, seen: Experience, attended: Words, novelty: float) 
             yield care, seen[rows]
 
 
-def _outcome_counts(niches: Words, effects: Words, rewards: Floats, counts: Floats) -> Floats:
-    """A row for each niche, and a column for each effect with a higher or a lower reward."""
-    outcomes, firsts = number_rows(effects, rewards > rewards @ counts / counts.sum())
+def _outcome_counts(niches: Words, effects: Words, rewards: Words, counts: Floats) -> Floats:
+    """A row for each niche, and a column for each effect with each class of reward."""
+    outcomes, firsts = number_rows(effects, rewards)
     n_cells = (niches.max() + 1) * len(firsts)
     return sums(niches * len(firsts) + outcomes, counts, n_cells).reshape(-1, len(firsts))
 

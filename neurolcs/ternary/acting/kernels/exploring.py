@@ -64,7 +64,9 @@ def _find_target(graph: Graph, draw: float) -> None:
         for turn in range(n_actions):
             action = (turn + int(draw * n_actions)) % n_actions
             pair, doubt = graph.pairs[state, action], _doubt(graph, state, action)
-            rate = doubt / states[state].distance * (1.0 if _is_untried(pair) else _RETRY)
+            rate = doubt / states[state].distance
+            if not _is_untried(pair):  # a long way pays off over several tries
+                rate *= _RETRY * math.sqrt(states[state].distance)
             if rate > best:
                 best = rate
                 head.target, head.target_action, head.lure = state, action, doubt

@@ -1,5 +1,7 @@
 """Filling the graph: with what was seen, and with what the rules anticipate elsewhere."""
 
+import math
+
 import numpy as np
 
 from neurolcs.jit import inlined, kernel
@@ -81,9 +83,13 @@ def _residual_doubt(head: Record, pair: Record) -> float:
     """The chance of a new outcome under a Dirichlet process, as in `evidence.py`.
 
     Where fields are ignored, it is at least the chance that one has shown only half its values.
+    And if the reward varies, one may be the cause, to the extent that the visits can't yet show.
     """
     doubt: float = head.novelty / (pair.weight + head.novelty)
-    return max(doubt, 0.5 ** min(pair.visits, 64.0)) if head.ignores_fields else doubt
+    if head.ignores_fields:
+        unshown = 0.5 / math.sqrt(pair.visits) if pair.scatter else 0.0  # a share's standard error
+        doubt = max(doubt, 0.5 ** min(pair.visits, 64.0), unshown)
+    return doubt
 
 
 @kernel
@@ -184,7 +190,7 @@ def _best_rule(
 
 @kernel
 def _guess(graph: Graph, guessers: Guessers, state: int, action: int) -> None:
-    """Give a pair the payoff and the next state that the evolved rules anticipate."""
+    """Give a pair the payoff that the evolved rules anticipate, and the next state if they can."""
     sample, outcome, attended = graph.samples[state], graph.scratch[1], graph.attended
     row, doubt = _best_rule(guessers.payoffs, guessers.payoffs_run, action, sample, attended)
     if doubt == 1:
@@ -192,15 +198,13 @@ def _guess(graph: Graph, guessers: Guessers, state: int, action: int) -> None:
     payoff, target = guessers.payoffs.genes[row, ANTICIPATION, BITS, 0], END
     if not payoff & 1:
         row, other = _best_rule(guessers.moves, guessers.moves_run, action, sample, attended)
-        doubt, gained = 1 - (1 - doubt) * (1 - other), 0
-        if other == 1:
-            return
-        for word in range(len(sample)):
+        target, gained = UNKNOWN, 0
+        for word in range(len(sample) * (other < 1)):
             outcome[word] = anticipated(guessers.moves.genes, row, sample, word)
             gained += count_bits(outcome[word]) - count_bits(sample[word])
-        if graph.head.one_hot and gained:  # it spells no observation
-            return
-        target = state_of(graph, outcome, graph.head.state_limit if doubt <= _CREDIBLE else 0)
+        if other < 1 and not (graph.head.one_hot and gained):  # or else it spells no observation
+            doubt = 1 - (1 - doubt) * (1 - other)
+            target = state_of(graph, outcome, graph.head.state_limit if doubt <= _CREDIBLE else 0)
     pair = graph.pairs[state, action]
     pair.reward = np.int32(payoff >> 1).view(np.float32)
     pair.provisional, pair.weight, pair.doubt, pair.trust = 1, 1.0, doubt, 1 - doubt

@@ -21,7 +21,7 @@ def action_value(graph: Graph, state: int, action: int, repeated: bool) -> float
     """
     head, pair = graph.head, graph.pairs[state, action]
     if pair.edge == 0:
-        return float(head.fallback)
+        return float(head.untried)
     total = squares = staying = 0.0
     best, index = -math.inf, pair.edge
     while index:
@@ -54,6 +54,8 @@ def back_up(graph: Graph, state: int) -> float:
     best = -math.inf
     for action in range(graph.pairs.shape[1]):
         best = max(best, action_value(graph, state, action, True))
+    if best == -math.inf:
+        best = graph.head.fallback
     moved = abs(best - graph.states[state].value)
     graph.states[state].value = best
     return float(moved)
