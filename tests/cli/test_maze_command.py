@@ -32,12 +32,22 @@ def test_a_maze_file_is_learnt_logged_and_drawn(cli, tmp_path):
     assert "other data" in cli(*arguments, "--steps", 1000, "--resume")[2]
 
 
+def test_a_run_from_before_rewards_were_learnt_can_be_resumed(cli, tmp_path):
+    arguments = "maze", "woods1", "--steps", 200, "--out", tmp_path
+    cli(*arguments)
+    recorded = json.loads((tmp_path / "settings.json").read_text())
+    del recorded["settings"]["discount"], recorded["settings"]["learn_rewards"]
+    (tmp_path / "settings.json").write_text(json.dumps(recorded))
+    assert cli(*arguments, "--resume")[0] == 0
+
+
 @pytest.mark.parametrize(
     ("arguments", "line"),
     [
         ("woods101", "looks like a blank one"),
         ("woods10 --figure 8b", "no food can be entered"),
         ("tmaze", "Left Forwards Forwards"),
+        ("maze4 --directed", "from 26 of 26 cells, in 3.50 steps"),
     ],
 )
 def test_the_plan_or_why_there_is_none(cli, tmp_path, arguments, line):

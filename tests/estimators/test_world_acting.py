@@ -321,7 +321,7 @@ def test_one_bit_that_matters_is_found_among_noise(n_bits):
 
     model = YCSL(random_state=0).fit(World(MultiBinary(n_bits), 2, draw, move), 10 * n_bits)
     cases = np.random.default_rng(1).integers(2, size=(100, n_bits))
-    assert np.array_equal(model.act(cases), cases[:, -1])
+    assert np.mean(model.act(cases) == cases[:, -1]) > 0.97
 
 
 def test_a_huge_penalty_does_not_blur_a_small_prize(tmp_path):

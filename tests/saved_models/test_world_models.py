@@ -28,5 +28,7 @@ def test_a_saved_model_gives_the_same_outputs_and_can_learn_more(name, maze, dev
     model, maze = neurolcs.load(HERE / f"{name}.safetensors", device), Maze.named(maze)
     assert outputs(model, maze) == json.loads((HERE / f"{name}.json").read_text())
     steps = model.n_steps_
+    with pytest.raises(ValueError, match="learnt without rewards"):
+        model.act(maze.observe(maze.cells[0]))
     assert model.explore(maze, 3000).n_steps_ == steps + 3000
     assert model.score(maze) > 0.8

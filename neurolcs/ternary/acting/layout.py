@@ -26,12 +26,13 @@ PAIR = record("edge provisional", "visits weight reward scatter doubt trust")
 
 EDGE = record("target next", "weight")
 
-#: Rules may add states up to `state_limit`. The others are explained where `Plan` sets them, and
+#: Rules may add states up to `state_limit`. An UNKNOWN state has `worst_value`: that of the worst
+#: visited one, or of idling if that is more. The others are explained where `Plan` sets them, and
 #: from `state` on, in `kernels/exploring.py`.
 HEAD = record(
     "n_states n_edges n_expanded state_limit one_hot ignores_fields "
     "state action target target_action is_untried is_free search n_reached is_outdated work",
-    "discount idle_value fallback untried tolerance optimism novelty credit lure",
+    "discount idle_value worst_value fallback untried tolerance optimism novelty credit lure",
 )
 
 #: A pool's outcomes are rows `start` to `stop` of `Pools.changes` and `Pools.outcomes`.

@@ -26,7 +26,7 @@ def action_value(graph: Graph, state: int, action: int, repeated: bool) -> float
     best, index = -math.inf, pair.edge
     while index:
         edge = graph.edges[index]
-        value = 0.0 if edge.target == END else head.idle_value
+        value = 0.0 if edge.target == END else head.worst_value
         if edge.target >= 0:
             value = graph.states[edge.target].value
         total += edge.weight * value
@@ -41,10 +41,14 @@ def action_value(graph: Graph, state: int, action: int, repeated: bool) -> float
         scale = head.optimism / math.sqrt(pair.weight * n_visits)
         later = min(later + scale * math.sqrt(max(squares - total * later, 0.0)), best)
         reward += scale * math.sqrt(pair.scatter)
-    value = pair.trust * (reward + head.discount * later) + (1 - pair.trust) * head.fallback
+    # A wrong guess leads nowhere, or at best to the worst of the visited states.
+    if_wrong, gain = head.fallback, head.worst_value - head.idle_value
+    if gain > 0:
+        if_wrong = max(if_wrong, head.idle_value + head.discount * gain)
+    value = pair.trust * (reward + head.discount * later) + (1 - pair.trust) * if_wrong
     if repeated and staying == pair.weight:
         loop = pair.trust * head.discount
-        value = (pair.trust * reward + (1 - pair.trust) * head.fallback) / (1 - loop)
+        value = (pair.trust * reward + (1 - pair.trust) * if_wrong) / (1 - loop)
     return float(value)
 
 
@@ -71,11 +75,17 @@ def solve(graph: Graph, first: int) -> None:
     head = graph.head
     for state in range(first, head.n_states):
         graph.states[state].value = head.idle_value
+    if first == 0:
+        head.worst_value = head.idle_value
     for sweep in range(int(_HORIZONS / (1 - head.discount))):
-        moved = 0.0
+        moved, worst = 0.0, math.inf
         for index in range(head.n_states - first):
             state = first + index if sweep & 1 else head.n_states - 1 - index
             moved = max(moved, back_up(graph, state))
+            if graph.states[state].visited:
+                worst = min(worst, graph.states[state].value)
+        if first == 0 and head.idle_value < worst < math.inf:
+            head.worst_value = worst
         head.work += (head.n_states - first) * graph.pairs.shape[1]
         if moved <= head.tolerance:
             break
