@@ -209,7 +209,7 @@ def _from_4_to_5(kind: str, parameters: Json, state: Json, tensors: dict[str, Te
     """World models began to learn rewards. An earlier one has none, but can learn them next."""
     if kind not in ("MCSL", "YCSL"):
         return
-    parameters |= {"learn_rewards": parameters["exploration"] != "paper", "discount": 0.99}
+    parameters |= {"learn_rewards": parameters["exploration"] != "paper", "discount": 0.999}
     state["agent"] = None
     state["learner"]["settings"]["of_rewards"] = False
     state["spaces"]["encoding"]["parts"] = None

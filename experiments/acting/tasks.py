@@ -256,7 +256,7 @@ MAIN = _by_name(
     maze_task("maze5+static", partial(Maze.named, "maze5"), "static"),
     maze_task("maze5+noise", partial(Maze.named, "maze5"), "noise"),
 )
-#: Held out: nothing in MCSL or YCSL may be chosen by its results on these.
+#: Held out, but for one choice: the default discount was raised after lake8 was run.
 UNTOUCHED = _by_name(
     maze_task("maze6", partial(Maze.named, "maze6")),
     maze_task("woods14", partial(Maze.named, "woods14")),

@@ -251,7 +251,7 @@ def test_an_action_with_no_evidence_loses_even_to_a_poor_one():
         chain[:3], [1] * 3, chain[1:], rewards=[10, 0, -1], terminated=[0, 0, 1]
     )
     assert model.act(chain[:3]).tolist() == [1, 1, 1]
-    assert model.action_values(chain[0]).tolist() == [-np.inf, pytest.approx(10 - 0.99**2)]
+    assert model.action_values(chain[0]).tolist() == [-np.inf, pytest.approx(10 - 0.999**2)]
 
 
 def one_step_log(cues, actions, rewards):

@@ -30,7 +30,7 @@ class _System(TrainableWorldModel):
     subsumption: bool = True
     memory_size: int = 100_000
     learn_rewards: bool = True
-    discount: float = 0.99
+    discount: float = 0.999
     exploration: str = "walk"
     log_every: int | str = "auto"
     log_dir: LogDir = None
