@@ -11,10 +11,11 @@ from torch import Tensor
 
 from neurolcs.envs.encoding import Encoding
 from neurolcs.storage import under, with_prefix
-from neurolcs.ternary.acting.attention import Fields, attended_bits
+from neurolcs.ternary.acting.attention import attended_bits
 from neurolcs.ternary.acting.change import settle
 from neurolcs.ternary.acting.experience import Experience
 from neurolcs.ternary.acting.explorer import Explorer
+from neurolcs.ternary.acting.fields import Fields
 from neurolcs.ternary.acting.plan import Knowledge, Plan
 from neurolcs.ternary.layout import Floats, Words
 from neurolcs.ternary.learner import Learner
@@ -67,7 +68,7 @@ class Agent:
     def learn(
         self, before: Words, actions: Words, after: Words, rewards: Floats, ended: Words
     ) -> None:
-        """A step of both learners for each row. How rows are split between calls doesn't matter."""
+        """A step of both learners for each row, with a review whenever one is due."""
         payoffs, done, self._plan = np.zeros_like(before), 0, None
         payoffs[:, 0] = pack_payoffs(rewards, ended)
         while done < len(actions):

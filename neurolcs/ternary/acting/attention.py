@@ -9,7 +9,6 @@ import math
 
 import numpy as np
 
-from neurolcs.envs.encoding import Encoding
 from neurolcs.ternary.acting.evidence import (
     BY_CHANCE,
     estimate_novelty,
@@ -19,9 +18,9 @@ from neurolcs.ternary.acting.evidence import (
     n_outcomes,
 )
 from neurolcs.ternary.acting.experience import Experience
+from neurolcs.ternary.acting.fields import Fields
 from neurolcs.ternary.acting.kernels.hashing import number_rows, sums
 from neurolcs.ternary.layout import Words
-from neurolcs.ternary.packing import pack, unpack
 
 #: Evidence, as in `evidence.py`, that decides: odds of 20 to 1. More is slower to attend to a
 #: field that matters, and less attends to more that don't.
@@ -30,36 +29,6 @@ _REPEATS = 5  # a random bit gives the same outcome so often with odds of 1 to 3
 _CORRELATED = 3.0  # standard errors
 _MAX_CELLS = 2**22  # rows times bits, above which only the latest rows are searched for noise
 _MAX_TRIALS = 256  # fields that are tested one by one
-
-
-class Fields:
-    """The parts of an observation."""
-
-    def __init__(self, encoding: Encoding) -> None:
-        self.widths, self.n_bits = np.array(encoding.widths), encoding.n_bits
-        self.are_one_hot = encoding.kind == "one-hot"
-        self.everything = self.mask(np.ones(len(self), bool))
-        self._starts = np.cumsum(self.widths) - self.widths
-
-    def __len__(self) -> int:
-        return len(self.widths)
-
-    def mask(self, chosen: Words) -> Words:
-        """(W,) the bits of the `chosen` fields, (F,) of bool."""
-        return pack(np.repeat(chosen, self.widths))
-
-    def only(self, field: int) -> Words:
-        return self.mask(np.arange(len(self)) == field)
-
-    def values(self, observations: Words, field: int) -> Words:
-        """(n,) a number for each value that a field has in `observations` (n, W)."""
-        bits = self.only(field)
-        words = np.flatnonzero(bits)
-        return number_rows(observations[:, words] & bits[words])[0]
-
-    def touched(self, words: Words) -> Words:
-        """(..., F) whether each field has a bit that is set in `words` (..., W)."""
-        return np.maximum.reduceat(unpack(words, self.n_bits), self._starts, axis=-1).view(bool)
 
 
 def attended_bits(seen: Experience, fields: Fields, payoff_error: float) -> Words:

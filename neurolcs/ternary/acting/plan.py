@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from neurolcs.resources import require_memory
-from neurolcs.ternary.acting.attention import Fields
 from neurolcs.ternary.acting.evidence import BY_CHANCE, estimate_novelty, n_outcomes
 from neurolcs.ternary.acting.experience import Experience
+from neurolcs.ternary.acting.fields import Fields
 from neurolcs.ternary.acting.kernels import values
 from neurolcs.ternary.acting.kernels.graph import enter_seen
 from neurolcs.ternary.acting.kernels.hashing import empty_slots, number_rows, sums
 from neurolcs.ternary.acting.layout import EDGE, HEAD, PAIR, STATE, UNKNOWN, Graph, Guessers
 from neurolcs.ternary.acting.pools import find_pools
-from neurolcs.ternary.layout import Floats, Words
+from neurolcs.ternary.layout import Floats, Record, Words
 from neurolcs.ternary.learner import Learner
 
 _EDGES_PER_PAIR = 16  # room for pools' outcomes. Past it, a pair keeps to its own counts
@@ -92,25 +92,18 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     n_states = limit + spare_states
     per_pair = 1 + _EDGES_PER_PAIR * len(by_chance) / n_actions
     n_edges = 2 * int(len(seen) + n_states * n_actions * per_pair) + 1
-    n_bits = known.fields.n_bits * known.fields.are_one_hot
+    has_companions = known.fields.are_one_hot and known.fields.n_bits <= _MAX_COMPANIONS
     graph = empty_graph(
-        attended, n_states, n_actions, n_edges, n_bits * (n_bits <= _MAX_COMPANIONS)
+        attended, n_states, n_actions, n_edges, known.fields.n_bits * has_companions
     )
 
     head, rewards = graph.head, seen.mean_rewards(niches)
-    going_on = rewards[sums(niches, seen.ended) == 0]
-    # Idling is taking steps that get nowhere. It costs what steps usually do, and earns nothing.
-    step_cost = min(np.median(going_on), 0.0) if len(going_on) else 0.0
-    head["idle_value"] = step_cost / (1 - known.discount)
-    # An action of which nothing is known is taken to give an average reward, and to get nowhere.
-    head["fallback"] = rewards.sum() / max(len(rewards), 1) + known.discount * head["idle_value"]
+    _set_guide_values(head, rewards, sums(niches, seen.ended) == 0, known.discount)
     head["untried"] = head["fallback"] if purpose.tries_the_unknown else -np.inf
     head["tolerance"] = _tolerance(rewards, purpose.tolerance, known.discount)
     head["discount"], head["optimism"], head["novelty"] = known.discount, purpose.optimism, novelty
-    head["one_hot"], head["ignores_fields"] = (
-        known.fields.are_one_hot,
-        (attended != known.fields.everything).any(),
-    )
+    head["one_hot"] = known.fields.are_one_hot
+    head["ignores_fields"] = (attended != known.fields.everything).any()
     head["state_limit"], head["target"], head["lure"] = limit, UNKNOWN, 1.0
     stale = (seen.era < known.era).astype(np.int64)
     enter_seen(
@@ -118,6 +111,15 @@ def build_graph(known: Knowledge, purpose: Purpose, spare_states: int) -> tuple[
     )
     values.expand(graph, guessers)
     return graph, guessers
+
+
+def _set_guide_values(head: Record, rewards: Floats, goes_on: Words, discount: float) -> None:
+    """From each tried pair's mean reward, and whether it never ended an episode."""
+    # Idling is taking steps that get nowhere. It costs what steps usually do, and earns nothing.
+    step_cost = min(np.median(rewards[goes_on]), 0.0) if goes_on.any() else 0.0
+    head["idle_value"] = step_cost / (1 - discount)
+    # An action of which nothing is known is taken to give an average reward, and to get nowhere.
+    head["fallback"] = rewards.sum() / max(len(rewards), 1) + discount * head["idle_value"]
 
 
 def _tolerance(rewards: Floats, share: float, discount: float) -> float:
