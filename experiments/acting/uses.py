@@ -17,7 +17,8 @@ from neurolcs.ternary.acting import agent, explorer, plan, pools
 
 BEFORE_MOVE, CHECK_EVERY, AFTER_MOVE = 10_000, 100, 5000
 ABLATED_STEPS = 40_000
-ABLATED_TASKS = ("taxi-fields", "blackjack", "maze5", "maze5+noise")
+#: times the usual number of seeds, which is more where runs are short
+ABLATED_TASKS = {"taxi-fields": 5, "blackjack": 1, "maze5": 5, "maze5+noise": 1}
 
 
 def moved_food(maze, seed):
@@ -88,13 +89,15 @@ ABLATIONS = {
 
 
 def ablated(task, replacements, n_seeds, system=YCSL):
-    """The median steps to a passing policy, or infinity."""
+    """The geometric mean of the steps to a passing policy, or infinity if most runs fail."""
     with ExitStack() as stack:
         for replacement in replacements:
             stack.enter_context(patch.object(*replacement))
         train = partial(train_ours, system)
         results = [measure(train, task, seed, step_cap=ABLATED_STEPS) for seed in range(n_seeds)]
-    return np.median([result.steps if result.reached else np.inf for result in results])
+    if sum(result.reached for result in results) < n_seeds / 2:
+        return np.inf
+    return round(np.exp(np.log([result.steps for result in results]).mean()))
 
 
 def at_random(exploration, **parameters):
@@ -111,11 +114,12 @@ def main():
         {"share": "median", "steps": ["median", "max"], "recovered": "sum"}
     )
     report(table, arguments.out / "moved-food.csv")
-    table = pd.DataFrame(columns=ABLATED_TASKS)
-    for name in ABLATED_TASKS:
+    table = pd.DataFrame(columns=list(ABLATED_TASKS))
+    for name, times in ABLATED_TASKS.items():
+        n_seeds = times * arguments.seeds
         for without, replacements in ABLATIONS.items():
-            table.loc[without, name] = ablated(MAIN[name], replacements, arguments.seeds)
-        table.loc["direction", name] = ablated(MAIN[name], [], arguments.seeds, at_random)
+            table.loc[without, name] = ablated(MAIN[name], replacements, n_seeds)
+        table.loc["direction", name] = ablated(MAIN[name], [], n_seeds, at_random)
     report(table, arguments.out / "ablation.csv")
 
 
