@@ -55,7 +55,7 @@ def main():
     report(table, arguments.out / "steps-a-second.csv")
 
     maze = Maze.named("maze5")
-    model, seconds = timed(MCSL(random_state=0).fit, maze)
+    model, seconds = timed(MCSL(learn_rewards=False, random_state=0).fit, maze)
     times = {"fit(maze5), 50,000 steps": seconds}
     rows = np.arange(1_000_000) % len(maze.transitions()[1])
     observations, actions, _ = (part[rows] for part in maze.transitions())

@@ -14,7 +14,7 @@ from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.world.systems import MCSL, YCSL
 from neurolcs.files import write_json
 from neurolcs.reports.maze import draw_maze
-from neurolcs.runs.folder import PICTURE_FILE, SOURCE_FILE, SUMMARY_FILE, claim, read_settings
+from neurolcs.runs.folder import PICTURE_FILE, SOURCE_FILE, SUMMARY_FILE, claim, read_settings, settings_to_resume
 from neurolcs.runs.source import read_source
 from neurolcs.runs.training import train
 from neurolcs.tracking.tracker import read_metrics
@@ -55,7 +55,8 @@ def run_maze(
     data = _data_setting(maze, folder)
     settings = {"model": type(model).__name__, "data": data, "n_steps": n_steps}
     settings |= model.settings()
-    if resume and "discount" not in (read_settings(folder) or settings):  # a run of release 0.1.0
+    earlier = settings_to_resume(folder, overwrite) if resume else None
+    if earlier and earlier["model"] == settings["model"] and "discount" not in earlier:  # by 0.1.0
         del settings["discount"], settings["learn_rewards"]
     with claim(folder, settings, resume=resume, overwrite=overwrite) as workplace:
         write_json(workplace / SOURCE_FILE, _source(maze))

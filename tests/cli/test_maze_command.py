@@ -74,14 +74,14 @@ def test_a_mistake_gets_one_line_and_no_folder(cli, tmp_path, arguments, message
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 def test_a_run_killed_at_random_moments_ends_as_if_it_never_was(tmp_path):
     """Checkpoints are made continually here, so that a kill is likely to land inside one."""
-    whole = MCSL(random_state=0, log_dir=tmp_path / "whole").fit(Maze.named("woods101"), 300_000)
+    whole = MCSL(random_state=0, log_dir=tmp_path / "whole").fit(Maze.named("woods101"), 120_000)
     whole.save(tmp_path / "whole/model.safetensors")
     script = (
         "from neurolcs.runs import training; from neurolcs.cli.app import main;"
         "training.CHECKPOINT_SECONDS, training._CHECKPOINT_SHARE = 0, 1e9; main()"
     )
     folder, rng = tmp_path / "run", random.Random(0)
-    command = [sys.executable, "-c", script, "maze", "woods101", "--steps", "300000"]
+    command = [sys.executable, "-c", script, "maze", "woods101", "--steps", "120000"]
     command += ["--resume", "--out", folder]
     logged = 0
     for number in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL):

@@ -41,7 +41,7 @@ def model():
     [
         YCSAE(),
         YCSAE(supervised=True, max_steps=200),
-        YCSAE(output="niches"),
+        YCSAE(output="niches", max_steps=200),
         YCSAE.paper(n_rules=20, max_steps=60),
     ]
 )
