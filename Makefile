@@ -8,6 +8,7 @@ demo: $(READY)
 	$(BIN)/neurolcs demo
 
 test: $(READY)
+	$(BIN)/python -m compileall -q neurolcs  # for the many processes that the tests start
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(READY)
@@ -20,5 +21,5 @@ peers: $(READY)
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-compile -c constraints.txt -e '.[dev]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	touch $@

@@ -17,7 +17,7 @@ FOLLOWING = STATE + np.sin(4 * STATE[:, ::-1]) * ACTION[:, None]
         (YCSAE, {"n_components": 4, "n_rules": 20}, (X,)),
         (LCSClassifier, {}, (X, Y > 14)),
         (LCSRegressor, {}, (X, Y)),
-        (NeuralAnticipator, {"n_rules": 4, "n_nodes": 8}, ((STATE, ACTION, FOLLOWING),)),
+        (NeuralAnticipator, {}, ((STATE, ACTION, FOLLOWING),)),
     ],
 )
 def test_a_higher_tolerance_ends_a_fit_sooner(kind, changes, data):
