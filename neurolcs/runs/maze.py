@@ -14,7 +14,14 @@ from neurolcs.estimators.checks import check_choice, check_number
 from neurolcs.estimators.world.systems import MCSL, YCSL
 from neurolcs.files import write_json
 from neurolcs.reports.maze import draw_maze
-from neurolcs.runs.folder import PICTURE_FILE, SOURCE_FILE, SUMMARY_FILE, claim, read_settings, settings_to_resume
+from neurolcs.runs.folder import (
+    PICTURE_FILE,
+    SOURCE_FILE,
+    SUMMARY_FILE,
+    claim,
+    read_settings,
+    settings_to_resume,
+)
 from neurolcs.runs.source import read_source
 from neurolcs.runs.training import train
 from neurolcs.tracking.tracker import read_metrics
