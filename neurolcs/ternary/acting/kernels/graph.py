@@ -199,12 +199,14 @@ def _guess(graph: Graph, guessers: Guessers, state: int, action: int) -> None:
     if not payoff & 1:
         row, other = _best_rule(guessers.moves, guessers.moves_run, action, sample, attended)
         target, gained = UNKNOWN, 0
-        for word in range(len(sample) * (other < 1)):
-            outcome[word] = anticipated(guessers.moves.genes, row, sample, word)
-            gained += count_bits(outcome[word]) - count_bits(sample[word])
-        if other < 1 and not (graph.head.one_hot and gained):  # or else it spells no observation
-            doubt = 1 - (1 - doubt) * (1 - other)
-            target = state_of(graph, outcome, graph.head.state_limit if doubt <= _CREDIBLE else 0)
+        if other < 1:
+            for word in range(len(sample)):
+                outcome[word] = anticipated(guessers.moves.genes, row, sample, word)
+                gained += count_bits(outcome[word]) - count_bits(sample[word])
+            if not (graph.head.one_hot and gained):  # or else it spells no observation
+                doubt = 1 - (1 - doubt) * (1 - other)
+                limit = graph.head.state_limit if doubt <= _CREDIBLE else 0
+                target = state_of(graph, outcome, limit)
     pair = graph.pairs[state, action]
     pair.reward = np.int32(payoff >> 1).view(np.float32)
     pair.provisional, pair.weight, pair.doubt, pair.trust = 1, 1.0, doubt, 1 - doubt
