@@ -55,8 +55,11 @@ def main():
     report(table, arguments.out / "steps-a-second.csv")
 
     maze = Maze.named("maze5")
-    model, seconds = timed(MCSL(learn_rewards=False, random_state=0).fit, maze)
+    model, seconds = timed(MCSL(random_state=0).fit, maze)
     times = {"fit(maze5), 50,000 steps": seconds}
+    times["the same without rewards"] = timed(MCSL(learn_rewards=False, random_state=0).fit, maze)[
+        1
+    ]
     rows = np.arange(1_000_000) % len(maze.transitions()[1])
     observations, actions, _ = (part[rows] for part in maze.transitions())
     times["predict, 1 row"] = timed(model.predict, observations[:1], actions[:1])[1]
